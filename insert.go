@@ -1,0 +1,98 @@
+package outbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// Every parameter is cast and of a plain type, so the statement also runs where the driver does not
+// ask the server for types, as it must not behind some poolers.
+const (
+	oneRow   = `(values ($1::text, $2::text, $3::text, $4::text, $5::bytea, $6::int4, $7::text, $8::text, $9::text, $10::bool, 1))`
+	manyRows = `unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::bytea[], $6::int4[], $7::text[], $8::text[], $9::text[], $10::bool[])
+with ordinality`
+)
+
+// insert returns the one statement that inserts the rows, and its arguments.
+func (s Schema) insert(rows []row) (string, []any) {
+	if len(rows) == 1 {
+		r := rows[0]
+		return s.insertFrom(oneRow), []any{
+			r.id, r.aggregateType, r.aggregateID, r.eventType, r.payload, r.version, r.occurredAt, r.traceparent, r.metadata, r.derived,
+		}
+	}
+	return s.insertFrom(manyRows), []any{
+		column(rows, func(r *row) string { return r.id }),
+		column(rows, func(r *row) string { return r.aggregateType }),
+		column(rows, func(r *row) string { return r.aggregateID }),
+		column(rows, func(r *row) string { return r.eventType }),
+		column(rows, func(r *row) []byte { return r.payload }),
+		column(rows, func(r *row) int32 { return r.version }),
+		column(rows, func(r *row) string { return r.occurredAt }),
+		column(rows, func(r *row) string { return r.traceparent }),
+		column(rows, func(r *row) string { return r.metadata }),
+		column(rows, func(r *row) bool { return r.derived }),
+	}
+}
+
+func (s Schema) insertFrom(source string) string {
+	schema := s.quoted()
+	return `insert into ` + schema + `.events
+(id, aggregate_type, aggregate_id, event_type, payload, version, occurred_at, traceparent, metadata)
+select id::uuid, aggregate_type, aggregate_id, event_type, ` + schema + `.payload_from_bytes(payload), version,
+coalesce(nullif(occurred_at, '')::timestamptz, now()), nullif(traceparent, ''), nullif(metadata, '')::jsonb
+from ` + source + ` e (id, aggregate_type, aggregate_id, event_type, payload, version, occurred_at, traceparent, metadata, derived, n)
+where case when derived then not ` + schema + `.event_exists(id::uuid) else true end order by n`
+}
+
+func (s Schema) quoted() string {
+	return pgx.Identifier{string(cmp.Or(s, DefaultSchema))}.Sanitize()
+}
+
+func column[T any](rows []row, field func(*row) T) []T {
+	values := make([]T, len(rows))
+	for i := range rows {
+		values[i] = field(&rows[i])
+	}
+	return values
+}
+
+// spellOutArrays replaces each slice with its literal, since database/sql has no array arguments.
+func spellOutArrays(args []any) error {
+	types := pgtype.NewMap()
+	for i, slice := range args {
+		const byGoType = 0
+		literal, err := types.Encode(byGoType, pgtype.TextFormatCode, slice, nil)
+		if err != nil {
+			return fmt.Errorf("outbox: encode the events: %w", err)
+		}
+		args[i] = string(literal)
+	}
+	return nil
+}
+
+// explain adds the way out to errors whose PostgreSQL wording does not give one.
+func (s Schema) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	var state string
+	var server interface{ SQLState() string }
+	if errors.As(err, &server) {
+		state = server.SQLState()
+	}
+	var hint string
+	switch state {
+	case "3F000", "42P01", "42883": // no such schema, table or function
+		hint = "; run outbox-ctl apply, or name the outbox's schema with outbox.Schema"
+	case "42501":
+		hint = "; add this role to database.writers in outbox.yaml and run outbox-ctl apply"
+	case "22P02", "22P05", "22021": // bad JSON, \u0000, bad UTF-8
+		hint = `; text must be UTF-8 with no NUL, and a payload must be JSON unless outbox.yaml says "payload: bytes"`
+	}
+	return fmt.Errorf("outbox: insert into %s.events: %w%s", s.quoted(), err, hint)
+}
