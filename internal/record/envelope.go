@@ -47,13 +47,14 @@ func (f Format) Parse(r *kgo.Record) (Envelope, error) {
 	}
 
 	// The strings share one allocation.
-	all := string(h.id) + string(h.eventType) + string(h.aggregateType) + string(h.traceparent) + string(r.Key)
-	next := func(value []byte) (s string) {
-		s, all = all[:len(value)], all[len(value):]
-		return s
+	var all strings.Builder
+	all.Grow(len(h.id) + len(h.eventType) + len(h.aggregateType) + len(h.traceparent) + len(r.Key))
+	text := func(value []byte) string {
+		all.Write(value)
+		return all.String()[all.Len()-len(value):]
 	}
-	e.ID, e.Type, e.AggregateType, e.Traceparent = next(h.id), next(h.eventType), next(h.aggregateType), next(h.traceparent)
-	e.AggregateID = all
+	e.ID, e.Type, e.AggregateType = text(h.id), text(h.eventType), text(h.aggregateType)
+	e.Traceparent, e.AggregateID = text(h.traceparent), text(r.Key)
 
 	var err error
 	if !h.complete {
