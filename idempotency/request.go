@@ -1,0 +1,91 @@
+package idempotency
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+const (
+	keyHeader    = "Idempotency-Key"
+	maxKeyLength = 255
+)
+
+// keyID identifies a key within its scope.
+type keyID [sha256.Size]byte
+
+// newKeyID is unambiguous because a key holds no zero byte.
+func newKeyID(scope, key string) keyID { return sha256.Sum256([]byte(key + "\x00" + scope)) }
+
+// request is an HTTP request that has a key and has been read to its end.
+type request struct {
+	*http.Request
+	id          keyID
+	body        []byte
+	fingerprint []byte
+	// outerHeader is the response's header as the middleware around the guard left it.
+	outerHeader http.Header
+}
+
+// read takes in the whole request before any connection is used, so that a client that sends slowly holds none.
+func (g *Guard) read(w http.ResponseWriter, r *http.Request) (*request, error) {
+	scope := g.scope(r)
+	if scope == "" {
+		return nil, errNoCaller
+	}
+	key, err := parseKey(r.Header.Values(keyHeader))
+	if err != nil {
+		return nil, err
+	}
+
+	body, err := io.ReadAll(http.MaxBytesReader(w, cmp.Or[io.ReadCloser](r.Body, http.NoBody), int64(g.config.MaxRequestBytes)))
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, errTooLarge(tooLarge.Limit)
+	} else if err != nil {
+		return nil, errUnreadable
+	}
+	return &request{Request: r, id: newKeyID(scope, key), body: body, fingerprint: fingerprint(r, body), outerHeader: w.Header()}, nil
+}
+
+// fingerprint takes the target as the client sent it, since routers strip prefixes such as /v1 from r.URL.
+func fingerprint(r *http.Request, body []byte) []byte {
+	digest := sha256.New()
+	_, _ = fmt.Fprintf(digest, "%s %s\n", r.Method, cmp.Or(r.RequestURI, r.URL.RequestURI()))
+	digest.Write(body)
+	return digest.Sum(nil)
+}
+
+var (
+	// quotedKey is a Structured Field string (RFC 8941), which is how the IETF draft writes the header.
+	quotedKey = regexp.MustCompile(`^"([^"\\]|\\["\\])*"$`)
+	validKey  = regexp.MustCompile(`^[ -~]+$`)
+)
+
+// parseKey accepts a key with quotes or, as Stripe's clients send it, without. Both name the same key.
+func parseKey(values []string) (string, error) {
+	if len(values) == 0 {
+		return "", errNoKey
+	}
+	key := values[0]
+	const maxQuotedLength = 2*maxKeyLength + 2
+	if len(values) > 1 || len(key) > maxQuotedLength || !validKey.MatchString(key) {
+		return "", errBadKey
+	}
+	if strings.HasPrefix(key, `"`) {
+		unquoted, err := strconv.Unquote(key)
+		if err != nil || !quotedKey.MatchString(key) {
+			return "", errBadKey
+		}
+		key = unquoted
+	}
+	if key == "" || len(key) > maxKeyLength {
+		return "", errBadKey
+	}
+	return key, nil
+}
