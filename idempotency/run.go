@@ -60,8 +60,7 @@ func call(handle HandlerFunc, w *recorder, r *http.Request, tx Tx) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
 		}
 	}()
-	// The wrapper hides Commit from code that looks for a pgx.Tx.
-	handle(w, r, struct{ Tx }{tx})
+	handle(w, r, tx)
 	w.WriteHeader(http.StatusOK)
 	return nil
 }

@@ -3,6 +3,7 @@ package idempotency
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 
 	"github.com/google/uuid"
@@ -33,6 +34,17 @@ type handlerTx struct {
 	pgx.Tx
 	id      keyID
 	undoErr error
+}
+
+var errNotYours = errors.New("idempotency: the guard ends this transaction, by the response's status")
+
+// Commit stops code that has found the pgx.Tx behind a Tx.
+func (*handlerTx) Commit(context.Context) error { return errNotYours }
+
+// Rollback is remembered: whoever asked for it does not want these writes committed.
+func (tx *handlerTx) Rollback(context.Context) error {
+	tx.undoErr = errNotYours
+	return errNotYours
 }
 
 func (tx *handlerTx) Undo(ctx context.Context) error {
