@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/outbox/outbox/internal/spec"
 )
 
 // maxAnswer is far above the listing of a worker with thousands of connectors.
@@ -28,6 +30,9 @@ type Endpoint struct {
 
 	User, Password string // basic authentication
 	Token          string // bearer authentication
+
+	// SendSecrets lets a config with a literal password go to a worker that is not on loopback.
+	SendSecrets bool
 }
 
 // patience holds the client's time limits.
@@ -75,6 +80,7 @@ func NewClient(e Endpoint) (*Client, error) {
 		e.User = u.User.Username()
 		e.Password, _ = u.User.Password()
 	}
+	e.SendSecrets = e.SendSecrets || spec.IsLoopback(u.Hostname())
 	u.User, u.RawQuery, u.Fragment = nil, "", ""
 	e.URL = strings.TrimRight(u.String(), "/")
 
@@ -100,6 +106,18 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 func (c *Client) get(ctx context.Context, path string, answer any) error {
 	return c.call(ctx, http.MethodGet, path, nil, answer)
+}
+
+// submit is call for a body that holds a config. Every config leaves through here.
+func (c *Client) submit(ctx context.Context, method, path string, config Config, body, answer any) error {
+	if secrets := config.literalSecrets(); len(secrets) > 0 && !c.endpoint.SendSecrets {
+		return fmt.Errorf("%s\n%s", literalCause(secrets), literalFix)
+	}
+	err := c.call(ctx, method, path, body, answer)
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		refusal.Message = config.scrub(refusal.Message)
+	}
+	return err
 }
 
 // call sends body, if any, as JSON and decodes the response into answer, if any.

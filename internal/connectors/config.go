@@ -1,7 +1,6 @@
 package connectors
 
 import (
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -34,15 +33,15 @@ func isLiteralSecret(key, value string) bool {
 	return secretKey.MatchString(key) || secretValue.MatchString(value)
 }
 
-// LiteralSecrets returns the keys, sorted, whose values are secrets in clear.
-func (c Config) LiteralSecrets() []string {
+// literalSecrets returns the keys, sorted, whose values are secrets in clear.
+func (c Config) literalSecrets() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c)), func(key string) bool { return !isLiteralSecret(key, c[key]) })
 }
 
 // Redacted returns a copy that is safe to print.
 func (c Config) Redacted() Config {
 	safe := maps.Clone(c)
-	for _, key := range c.LiteralSecrets() {
+	for _, key := range c.literalSecrets() {
 		safe[key] = hidden
 	}
 	return safe
@@ -50,20 +49,12 @@ func (c Config) Redacted() Config {
 
 // scrub removes the config's secrets from a text in which the worker may have quoted them.
 func (c Config) scrub(text string) string {
-	for _, key := range c.LiteralSecrets() {
+	for _, key := range c.literalSecrets() {
 		if secret := oneLine(c[key]); secret != "" {
 			text = strings.ReplaceAll(text, secret, hidden)
 		}
 	}
 	return text
-}
-
-func (c Config) scrubError(err error) error {
-	var refusal *Refusal
-	if errors.As(err, &refusal) {
-		refusal.Message = c.scrub(refusal.Message)
-	}
-	return err
 }
 
 // Change is one setting that differs. It is safe to print.

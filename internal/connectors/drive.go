@@ -18,14 +18,14 @@ func (c *Client) Create(ctx context.Context, name string, config Config) error {
 		Config Config `json:"config"`
 		State  State  `json:"initial_state"`
 	}{name, config, Stopped}
-	err := c.call(ctx, http.MethodPost, "/connectors", request, nil)
+	err := c.submit(ctx, http.MethodPost, "/connectors", config, request, nil)
 	if alreadyExists(err) {
 		if stored, readErr := c.Config(ctx, name); readErr == nil && len(Diff(stored, config)) == 0 {
 			return nil
 		}
 	}
 	if err != nil {
-		return config.scrubError(err)
+		return err
 	}
 	return c.await(ctx, name, Stopped)
 }
@@ -42,8 +42,8 @@ func (c *Client) Update(ctx context.Context, name string, config Config) error {
 	if err != nil {
 		return err
 	}
-	if err := c.call(ctx, http.MethodPut, connectorPath(name, "/config"), config, nil); err != nil {
-		return config.scrubError(err)
+	if err := c.submit(ctx, http.MethodPut, connectorPath(name, "/config"), config, config, nil); err != nil {
+		return err
 	}
 	if state := before.State(); (state == Failed || state == Running) && len(Diff(stored, config)) > 0 {
 		return c.awaitChange(ctx, name, before)

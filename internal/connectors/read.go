@@ -148,8 +148,8 @@ func (c *Client) Validate(ctx context.Context, config Config) (Validation, error
 		} `json:"configs"`
 	}
 	path := "/connector-plugins/" + url.PathEscape(config["connector.class"]) + "/config/validate"
-	if err := c.call(ctx, http.MethodPut, path, config, &answer); err != nil {
-		return Validation{}, config.scrubError(err)
+	if err := c.submit(ctx, http.MethodPut, path, config, config, &answer); err != nil {
+		return Validation{}, err
 	}
 	v := Validation{Errors: map[string][]string{}}
 	for _, a := range answer.Configs {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -12,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/spec"
 )
 
@@ -26,6 +28,8 @@ type Pipeline struct {
 	ConsumerDBs map[string]*pgxpool.Pool
 	Kafka       *kgo.Client
 	Admin       *kadm.Client
+	// Connect is nil where the file gives no connect.url. A polling pipeline may give one, to have its connector removed.
+	Connect *connectors.Client
 }
 
 // Open makes the clients for s. The caller closes them.
@@ -58,7 +62,8 @@ func (p *Pipeline) open(ctx context.Context) (err error) {
 		return fmt.Errorf("kafka: %w", err)
 	}
 	p.Admin = kadm.NewClient(p.Kafka)
-	return nil
+	p.Connect, err = openConnect(p.Spec.Connect)
+	return err
 }
 
 // Close releases every client.
@@ -72,15 +77,22 @@ func (p *Pipeline) Close() {
 	if p.Kafka != nil {
 		p.Kafka.Close()
 	}
+	if p.Connect != nil {
+		p.Connect.Close()
+	}
 }
 
 // NewKafka returns a further client of the pipeline's cluster, to consume or produce with options of its own.
 func (p *Pipeline) NewKafka(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{
+	security, err := kafkaSecurity(p.Spec.Kafka)
+	if err != nil {
+		return nil, err
+	}
+	return kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(p.Spec.Kafka.Brokers...),
 		kgo.ClientID("outbox-ctl"),
 		kgo.DialTimeout(dialTimeout),
-	}, options...)...)
+	}, security, options)...)
 }
 
 // Table is the quoted name of a table in the outbox's schema.
@@ -93,11 +105,13 @@ func (p *Pipeline) Events() string { return p.Table(p.Spec.Database.Outbox().Nam
 
 // OpenDatabase returns a pool that connects on first use.
 func OpenDatabase(ctx context.Context, url spec.Secret) (*pgxpool.Pool, error) {
+	if err := spec.CheckDatabaseURL(url); err != nil {
+		return nil, spec.Invalid("the address %v", err)
+	}
 	config, err := pgxpool.ParseConfig(string(url))
 	if err != nil {
-		// pgx's own message quotes the URL, and cannot always find the password in a malformed one.
-		return nil, fmt.Errorf("%w: not a usable PostgreSQL URL; write postgres://user:password@host:5432/database, "+
-			"percent-encode special characters, and check the files that it names", spec.ErrInvalid)
+		// pgx's own message quotes the URL.
+		return nil, spec.Invalid("the address has a pool_* or cache option with a bad value")
 	}
 	config.MaxConns = max(config.MaxConns, 8)
 	conn := config.ConnConfig

@@ -2,44 +2,123 @@ package spec
 
 import (
 	"errors"
-	"fmt"
+	"io"
 	"os"
+	"path/filepath"
+	"reflect"
 	"regexp"
+	"strconv"
+	"strings"
 
-	"github.com/goccy/go-yaml"
+	"github.com/dustin/go-humanize"
+	"go.yaml.in/yaml/v3"
 )
 
-// ErrInvalid marks every error that is the file's fault.
-var ErrInvalid = errors.New("invalid file")
-
-var variable = regexp.MustCompile(`\$\{[A-Z_][A-Z0-9_]*\}`)
-
-// Load reads the pipelines in the given files.
+// Load reads the pipelines in the given files and folders. Its error lists every problem of every file.
 func Load(paths ...string) ([]*Pipeline, error) {
-	var pipelines []*Pipeline
-	for _, path := range paths {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
-		}
-		p, err := Parse(path, text)
-		if err != nil {
+	names, err := Files(paths)
+	if err != nil {
+		return nil, err
+	}
+	files := make([]File, len(names))
+	for i, name := range names {
+		if files[i], err = Read(name); err != nil {
 			return nil, err
 		}
-		pipelines = append(pipelines, p)
+	}
+	return ParseAll(os.LookupEnv, files...)
+}
+
+// Parse reads one pipeline, with the environment's variables. Errors call the text by name.
+func Parse(name string, text []byte) (*Pipeline, error) {
+	pipelines, err := ParseAll(os.LookupEnv, File{name, text})
+	if err != nil {
+		return nil, err
+	}
+	if len(pipelines) != 1 {
+		return nil, Invalid("%s holds %d pipelines, not one", name, len(pipelines))
+	}
+	return pipelines[0], nil
+}
+
+// ParseAll reads a pipeline from each YAML document of each file, and checks them one by one and together.
+func ParseAll(variables Variables, files ...File) ([]*Pipeline, error) {
+	var pipelines []*Pipeline
+	for _, file := range files {
+		pipelines = append(pipelines, parseFile(file, variables)...)
+	}
+	checkTogether(pipelines)
+	if err := problemsOf(pipelines); err != nil {
+		return nil, err
 	}
 	return pipelines, nil
 }
 
-// Parse reads one pipeline. Errors call the text by name.
-func Parse(name string, text []byte) (*Pipeline, error) {
-	text = variable.ReplaceAllFunc(text, func(reference []byte) []byte {
-		return []byte(os.Getenv(string(reference[2 : len(reference)-1])))
-	})
-	var p Pipeline
-	if err := yaml.UnmarshalWithOptions(text, &p, yaml.Strict()); err != nil {
-		return nil, fmt.Errorf("%w: %s: %s", ErrInvalid, name, yaml.FormatError(err, false, false))
+// parseFile returns at least one pipeline, which may be nothing but its problems.
+func parseFile(file File, variables Variables) []*Pipeline {
+	unreadable := func(line int, text string) []*Pipeline {
+		s := newSource(file.Name)
+		s.reportAt(position{line: line}, text)
+		s.faulty[path{}.id()] = true
+		return []*Pipeline{{source: s}}
 	}
+	text := string(file.Text)
+	if strings.ContainsAny(text, standIns) {
+		return unreadable(0, "the file holds U+FDD0 or U+FDD1, which are not characters")
+	}
+	var pipelines []*Pipeline
+	left := budget(fullBudget)
+	for parser := yaml.NewDecoder(strings.NewReader(shieldReferences(text))); ; {
+		var document yaml.Node
+		if err := parser.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return unreadable(explainSyntax(err, text))
+		}
+		if root := document.Content[0]; !isNull(root) {
+			pipelines = append(pipelines, parseDocument(root, &decoder{newSource(file.Name), variables, &left}))
+		}
+		if left <= 0 {
+			return unreadable(0, "with its aliases and variables written out, the file is larger than the limit of "+humanize.IBytes(fullBudget))
+		}
+	}
+	if pipelines == nil {
+		return unreadable(0, "the file is empty: outbox-ctl init writes one to start from")
+	}
+	return pipelines
+}
+
+func parseDocument(root *yaml.Node, d *decoder) *Pipeline {
+	p := &Pipeline{source: d.source}
+	d.positions[path{}.id()] = positionOf(root)
+	d.decode(root, reflect.ValueOf(p).Elem(), nil)
 	p.fillDefaults()
-	return &p, nil
+	for _, tls := range []*TLS{p.Kafka.TLS, p.Connect.TLS} {
+		tls.startPathsAt(filepath.Dir(d.file))
+	}
+	p.check()
+	return p
+}
+
+var (
+	syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	// oddIndent matches indentation that looks like spaces and is not.
+	oddIndent = regexp.MustCompile(`(?m)^ *[\t\x{a0}]+ *[^\s#]`)
+)
+
+// explainSyntax returns the line of a YAML error, or 0, and what to say about it.
+func explainSyntax(err error, text string) (int, string) {
+	groups := syntaxError.FindStringSubmatch(err.Error())
+	if groups == nil {
+		return 0, "the file is not valid YAML"
+	}
+	if found := oddIndent.FindStringIndex(text); found != nil {
+		return 1 + strings.Count(text[:found[0]], "\n"), "the line is indented with a tab or a no-break space: YAML allows only spaces"
+	}
+	line, _ := strconv.Atoi(groups[1])
+	if strings.HasPrefix(groups[2], "unknown anchor") {
+		// The library quotes the name, which may be a password that starts with *.
+		return line, "a value starts with * but no earlier &anchor has that name: define it first, or put the value in quotes"
+	}
+	return line, "not valid YAML, here or just below: " + groups[2]
 }

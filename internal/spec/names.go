@@ -1,27 +1,66 @@
 package spec
 
-import "strings"
+import (
+	"cmp"
+	"strconv"
+	"strings"
+)
 
 // PingRoute is the reserved aggregate type of the canary. Its topic is the pipeline's own, so no consumer sees it.
 const PingRoute = "outbox.ping"
 
-// Connector is the name of the pipeline's connector.
-func (p *Pipeline) Connector() string { return p.Name }
+// TopicStart begins the topic of a route that names none, as it does in Debezium.
+const TopicStart = "outbox.event."
 
-// Slot is the name of the pipeline's replication slot, in which PostgreSQL allows no hyphen.
-func (p *Pipeline) Slot() string { return strings.ReplaceAll(p.Name, "-", "_") }
+// What Debezium uses for a config that names no slot or publication.
+const (
+	DebeziumSlot        = "debezium"
+	DebeziumPublication = "dbz_publication"
+)
+
+// setting returns the value that the connector will have for key: the raw one, or else ours,
+// or Debezium's default where the config is applied as written.
+func (p *Pipeline) setting(key, ours, debeziums string) string {
+	if p.Connect.AsWritten {
+		ours = debeziums
+	}
+	return cmp.Or(strings.TrimSpace(p.Connect.Config[key]), ours)
+}
+
+// sqlName is the pipeline's name without hyphens, which PostgreSQL does not allow in a slot's.
+func (p *Pipeline) sqlName() string { return strings.ReplaceAll(p.Name, "-", "_") }
+
+// Connector is the name of the pipeline's connector.
+func (p *Pipeline) Connector() string { return p.setting("name", p.Name, p.Name) }
+
+// Slot is the name of the pipeline's replication slot.
+func (p *Pipeline) Slot() string { return p.setting("slot.name", p.sqlName(), DebeziumSlot) }
 
 // Publication is the name of the pipeline's publication.
-func (p *Pipeline) Publication() string { return p.Slot() }
+func (p *Pipeline) Publication() string {
+	return p.setting("publication.name", p.sqlName(), DebeziumPublication)
+}
 
 // TopicPrefix is Debezium's name for the source. With the connector's name, it keys the stored offsets.
-func (p *Pipeline) TopicPrefix() string { return p.Name }
+func (p *Pipeline) TopicPrefix() string { return p.setting("topic.prefix", p.Name, "") }
 
-// HeartbeatTopic is where Debezium sends its heartbeats.
-func (p *Pipeline) HeartbeatTopic() string { return "__debezium-heartbeat." + p.TopicPrefix() }
+// HeartbeatTopic is where Debezium sends its heartbeats, or "" if the config turns them off.
+func (p *Pipeline) HeartbeatTopic() string {
+	if interval, err := strconv.Atoi(p.setting("heartbeat.interval.ms", "on", "0")); err == nil && interval <= 0 {
+		return ""
+	}
+	config := p.Connect.Config
+	return cmp.Or(config["topic.heartbeat.name"],
+		cmp.Or(config["topic.heartbeat.prefix"], "__debezium-heartbeat")+cmp.Or(config["topic.delimiter"], ".")+p.TopicPrefix())
+}
 
 // PingTopic carries the canary.
 func (p *Pipeline) PingTopic() string { return PingRoute + "." + p.Name }
+
+// TopicFor is the topic of an aggregate type. A mapped table has no guard, so it may hold types that have no route.
+func (p *Pipeline) TopicFor(aggregateType string) string {
+	return cmp.Or(p.Routes[aggregateType].Topic, TopicStart+aggregateType)
+}
 
 // UsesDebezium reports whether the pipeline has a slot, a publication and a connector.
 func (p *Pipeline) UsesDebezium() bool { return p.Database != nil && p.Relay == Debezium }
@@ -39,4 +78,9 @@ func (d *Database) Outbox() Table {
 		Payload: "payload", Version: "version", OccurredAt: "occurred_at", Traceparent: "traceparent",
 		Metadata: "metadata", Topic: "topic", Seq: "seq", CreatedAt: "created_at",
 	}}
+}
+
+// Role returns the connector's role, unless that is a placeholder which only Connect can resolve.
+func (d ConnectDatabase) Role() (name string, known bool) {
+	return d.User, !strings.Contains(d.User, "${")
 }

@@ -1,6 +1,9 @@
 package spec
 
 import (
+	"errors"
+	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -8,44 +11,91 @@ import (
 	"github.com/xhit/go-str2duration/v2"
 )
 
-// Secret is text that may hold a password. It prints masked; convert it to a string to use it.
+// Secret is text that may hold a password. It prints, logs and encodes masked; convert it to a string to use it.
 type Secret string
 
 // String masks the secret.
 func (Secret) String() string { return "********" }
 
-// Duration is a length of time, written as 90s, 168h or 7d.
+// Format masks the secret under every verb.
+func (s Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, s.String()) }
+
+// MarshalText masks the secret.
+func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// Duration is a length of time, written as 90s, 168h, 7d or forever.
 type Duration time.Duration
+
+const (
+	day = Duration(24 * time.Hour)
+	// Forever is a century, so that it can be added and subtracted like any other retention.
+	Forever = 36500 * day
+)
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) error {
+	if strings.EqualFold(string(text), "forever") {
+		*d = Forever
+		return nil
+	}
 	parsed, err := str2duration.ParseDuration(string(text))
-	*d = Duration(parsed)
-	return err
+	if err != nil || parsed < time.Millisecond {
+		return errors.New("is not a length of time: write a number above zero with its unit, as in 90s, 30m, 168h or 7d, or forever")
+	}
+	*d = min(Duration(parsed), Forever)
+	return nil
 }
 
 // String writes the duration as the file would.
-func (d Duration) String() string { return str2duration.String(time.Duration(d)) }
+func (d Duration) String() string {
+	switch {
+	case d >= Forever:
+		return "forever"
+	case d < day:
+		return str2duration.String(time.Duration(d))
+	case d%day == 0:
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return (d - d%day).String() + (d % day).String() // the library would count in weeks
+}
+
+// Millis is the duration as Kafka's retention.ms takes it: -1 for Forever.
+func (d Duration) Millis() int64 {
+	if d >= Forever {
+		return -1
+	}
+	return time.Duration(d).Milliseconds()
+}
+
+// FromMillis is the inverse of Millis.
+func FromMillis(ms int64) Duration {
+	if ms < 0 || ms >= time.Duration(Forever).Milliseconds() {
+		return Forever
+	}
+	return Duration(ms) * Duration(time.Millisecond)
+}
 
 // Size is a number of bytes, written as 1000000, 1MB or 4MiB.
 type Size int
 
+const (
+	minSize = 256      // the canary must fit
+	maxSize = 64 << 20 // a broker takes requests of up to 100 MiB
+)
+
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (s *Size) UnmarshalText(text []byte) error {
 	parsed, err := humanize.ParseBytes(string(text))
+	// The library drops commas, which would read 1,5MB as 15MB.
+	if err != nil || strings.Contains(string(text), ",") {
+		return errors.New("is not a size: write it as in 500kB, 1.5MB or 4MiB")
+	}
+	if parsed < minSize || parsed > maxSize {
+		return fmt.Errorf("is out of range: write a size from %d B to %s", minSize, humanize.IBytes(maxSize))
+	}
 	*s = Size(parsed)
-	return err
+	return nil
 }
 
 // List is a list of strings that may also be written as one string with commas.
 type List []string
-
-// UnmarshalYAML implements yaml.InterfaceUnmarshaler.
-func (l *List) UnmarshalYAML(decode func(any) error) error {
-	var joined string
-	if decode(&joined) != nil {
-		return decode((*[]string)(l))
-	}
-	*l = strings.Fields(strings.ReplaceAll(joined, ",", " "))
-	return nil
-}
