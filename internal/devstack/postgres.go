@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -126,7 +127,7 @@ func (p *Postgres) prepare(name string, preferredPort int) error {
 	p.command = func() (*exec.Cmd, error) {
 		return p.tool("postgres", "-D", p.DataDir()), p.owner.writeFile(filepath.Join(p.DataDir(), "postgresql.conf"), p.conf())
 	}
-	p.ready = func(ctx context.Context) error { return p.exec(ctx, "select") }
+	p.ready = p.login
 	_, err := p.reservePort(preferredPort)
 	return err
 }
@@ -157,11 +158,15 @@ func (p *Postgres) tool(name string, args ...string) *exec.Cmd {
 	return p.owner.adopt(exec.Command(filepath.Join(p.Bin(), name), args...))
 }
 
-func (p *Postgres) exec(ctx context.Context, sql string) error {
+var errWrongPassword = errors.New("the password of PostgreSQL's user postgres is no longer the one that the stack gave it: clear the data with --reset")
+
+func (p *Postgres) login(ctx context.Context) error {
 	conn, err := pgconn.Connect(ctx, p.URL())
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "28P01" {
+		return errWrongPassword
+	}
 	if err != nil {
 		return err
 	}
-	defer conn.Close(ctx)
-	return conn.Exec(ctx, sql).Close()
+	return conn.Close(ctx)
 }

@@ -37,13 +37,8 @@ type process struct {
 
 // spawn starts cmd, which gets the signal abort if we die before it does.
 func spawn(cmd *exec.Cmd, output io.Writer, abort syscall.Signal) (*process, error) {
-	guard := exec.Command("/bin/sh", "-c", guardScript, "outbox-guard", strings.TrimPrefix(unix.SignalName(abort), "SIG"))
-	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	lifeline, err := guard.StdinPipe()
+	guard, lifeline, err := startGuard(guardScript, strings.TrimPrefix(unix.SignalName(abort), "SIG"))
 	if err != nil {
-		return nil, err
-	}
-	if err := guard.Start(); err != nil {
 		return nil, err
 	}
 	dismissGuard := func() {
@@ -71,6 +66,17 @@ func spawn(cmd *exec.Cmd, output io.Writer, abort syscall.Signal) (*process, err
 		close(p.exited)
 	}()
 	return p, nil
+}
+
+// startGuard runs a script in a new process group, and returns its input.
+func startGuard(script string, args ...string) (*exec.Cmd, io.WriteCloser, error) {
+	guard := exec.Command("/bin/sh", append([]string{"-c", script, "outbox-guard"}, args...)...)
+	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	lifeline, err := guard.StdinPipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	return guard, lifeline, guard.Start()
 }
 
 // run runs a short-lived tool. A failure carries the end of its output.

@@ -2,6 +2,7 @@ package devstack
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -47,6 +48,10 @@ func (s *Server) Start(ctx context.Context) error {
 		cancel()
 		if err == nil {
 			return nil
+		}
+		if errors.Is(err, errWrongPassword) {
+			s.halt()
+			return err
 		}
 		select {
 		case <-time.After(probeEvery):
