@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
-	"path/filepath"
 	"strconv"
 	"syscall"
 )
@@ -104,14 +103,4 @@ func (a *account) home(ctx context.Context, dir string) (string, error) {
 		return "", err
 	}
 	return target, errors.Join(a.own(target), os.Symlink(target, dir))
-}
-
-// RemovePostgres deletes the directory given to NewPostgres, wherever its files were put.
-func RemovePostgres(dir string) error {
-	if target, err := os.Readlink(dir); err == nil && filepath.Dir(target) == sharedDataRoot {
-		if err := os.RemoveAll(target); err != nil {
-			return err
-		}
-	}
-	return os.RemoveAll(dir)
 }

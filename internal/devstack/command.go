@@ -28,10 +28,13 @@ const commandGrace = 10 * time.Second
 // RunCommand runs a command on our standard streams, with env added, and returns its
 // status as a shell would. Signals are the command's to act on. It is ended if we
 // die, or if watch, which reports a dead server, returns an error.
-func RunCommand(args, env []string, watch func(context.Context) error) (int, error) {
+func RunCommand(ctx context.Context, args, env []string, watch func(context.Context) error) (int, error) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	defer signal.Stop(signals)
+	if ctx.Err() != nil { // a signal came before we listened
+		return 0, context.Cause(ctx)
+	}
 
 	guard, lifeline, err := startGuard(commandGuardScript)
 	if err != nil {
@@ -50,7 +53,7 @@ func RunCommand(args, env []string, watch func(context.Context) error) (int, err
 	}
 	fmt.Fprintln(lifeline, cmd.Process.Pid)
 
-	running, exited := context.WithCancel(context.Background())
+	running, exited := context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		_ = cmd.Wait() // the status is read below
 		exited()

@@ -32,7 +32,7 @@ type Connect struct {
 	Cluster
 }
 
-// NewConnect prepares workers that keep their logs in dir. It does not start them.
+// NewConnect prepares workers that keep their logs in dir/connect. It does not start them.
 func NewConnect(java *Java, dir string, brokers []string, config ConnectConfig) (*Connect, error) {
 	c := &Connect{}
 	for range max(config.Workers, 1) {
@@ -52,7 +52,7 @@ func (c *Connect) WorkerURL(i int) string { return "http://" + c.Nodes[i].ports[
 
 func (c *Connect) addWorker(java *Java, dir string, brokers []string, config ConnectConfig) error {
 	i := len(c.Nodes)
-	dir = filepath.Join(dir, strconv.Itoa(i+1))
+	dir = filepath.Join(dir, connectDir, strconv.Itoa(i+1))
 	node, err := newJavaServer(nodeName("Kafka Connect", i+1, max(config.Workers, 1)), dir)
 	if err != nil {
 		return err

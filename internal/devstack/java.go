@@ -33,20 +33,12 @@ type Java struct {
 	jars   string
 }
 
-// FindJava finds the JVM in JAVA_HOME or on PATH, and fetches the jars into the
-// user's cache if they are not there yet. It tells progress, which may be nil, about that.
+// FindJava finds a JVM that is new enough, and fetches the jars into the user's cache
+// if they are not there yet. It tells progress, which may be nil, about that.
 func FindJava(ctx context.Context, progress func(string)) (*Java, error) {
-	binary := "java"
-	if home := os.Getenv("JAVA_HOME"); home != "" {
-		binary = filepath.Join(home, "bin", "java")
-	}
-	fix := fmt.Sprintf("Kafka needs Java %d or later: %s, or point JAVA_HOME at one", oldestJava, installHint("default-jdk-headless", "openjdk"))
-	banner, err := exec.CommandContext(ctx, binary, "-version").CombinedOutput()
+	binary, err := chooseJVM(ctx, installedJVMs())
 	if err != nil {
-		return nil, fmt.Errorf("cannot run %s: %w\n%s", binary, err, fix)
-	}
-	if major := javaMajor(string(banner)); major < oldestJava {
-		return nil, fmt.Errorf("%s is too old:\n%s\n%s", binary, lastLines(string(banner)), fix)
+		return nil, err
 	}
 	if progress == nil {
 		progress = func(string) {}
@@ -56,6 +48,28 @@ func FindJava(ctx context.Context, progress func(string)) (*Java, error) {
 		return nil, err
 	}
 	return &Java{binary: binary, jars: jars}, nil
+}
+
+// installedJVMs lists JAVA_HOME's java, or else the one on PATH and those that packagers keep off it.
+func installedJVMs() []string {
+	if home := os.Getenv("JAVA_HOME"); home != "" {
+		return []string{filepath.Join(home, "bin", "java")}
+	}
+	return append([]string{"java"}, glob("/usr/lib/jvm/*/bin/java", "/opt/homebrew/opt/openjdk*/bin/java", "/usr/local/opt/openjdk*/bin/java")...)
+}
+
+func chooseJVM(ctx context.Context, candidates []string) (string, error) {
+	for _, binary := range candidates {
+		banner, err := exec.CommandContext(ctx, binary, "-version").CombinedOutput()
+		if err == nil && javaMajor(string(banner)) >= oldestJava {
+			return binary, nil
+		}
+	}
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
+	}
+	return "", fmt.Errorf("found no Java %d or later (tried %s): %s, or point JAVA_HOME at one",
+		oldestJava, strings.Join(candidates, ", "), installHint("default-jdk-headless", "openjdk"))
 }
 
 var javaVersion = regexp.MustCompile(`version "(\d+)`)

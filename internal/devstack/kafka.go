@@ -43,7 +43,7 @@ type Kafka struct {
 	listeners map[string][]*Port // by name, then node
 }
 
-// NewKafka prepares a cluster that keeps its data in dir. It does not start it.
+// NewKafka prepares a cluster that keeps its data in dir/kafka. It does not start it.
 func NewKafka(ctx context.Context, java *Java, dir string, config KafkaConfig) (*Kafka, error) {
 	k := &Kafka{listeners: map[string][]*Port{}}
 	if err := k.prepare(ctx, java, dir, config); err != nil {
@@ -69,7 +69,7 @@ func (k *Kafka) prepare(ctx context.Context, java *Java, dir string, config Kafk
 	protocols := map[string]string{clientListener: "PLAINTEXT", controllerListener: "PLAINTEXT"}
 	maps.Copy(protocols, config.Listeners)
 	count := max(config.Brokers, 1)
-	nodeDir := func(i int) string { return filepath.Join(dir, strconv.Itoa(i+1)) }
+	nodeDir := func(i int) string { return filepath.Join(dir, kafkaDir, strconv.Itoa(i+1)) }
 
 	// Every node's settings name the ports of all the others.
 	for i := range count {

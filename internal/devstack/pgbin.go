@@ -71,26 +71,32 @@ func choosePostgres(found []installation, dataMajor int) (installation, error) {
 
 // postgresDirs lists the directories on PATH or in a packager's place that hold a server.
 func postgresDirs() []string {
-	var servers, dirs []string
+	var dirs []string
 	if server, err := exec.LookPath("postgres"); err == nil {
-		servers = append(servers, server)
+		if server, err = filepath.EvalSymlinks(server); err == nil {
+			dirs = append(dirs, filepath.Dir(server))
+		}
 	}
-	for _, pattern := range []string{
-		"/usr/lib/postgresql/*/bin", // Debian, Ubuntu
-		"/usr/pgsql-*/bin",          // Red Hat
-		"/usr/local/pgsql/bin",      // built from source
-		"/opt/homebrew/opt/postgresql*/bin",
-		"/usr/local/opt/postgresql*/bin",
-		"/home/linuxbrew/.linuxbrew/opt/postgresql*/bin",
-		"/Applications/Postgres.app/Contents/Versions/*/bin",
-	} {
-		matches, _ := filepath.Glob(pattern + "/postgres") // fails only on a bad pattern
-		servers = append(servers, matches...)
-	}
-	for _, server := range servers {
+	for _, server := range glob(
+		"/usr/lib/postgresql/*/bin/postgres", // Debian, Ubuntu
+		"/usr/pgsql-*/bin/postgres",          // Red Hat
+		"/usr/local/pgsql/bin/postgres",      // built from source
+		"/opt/homebrew/opt/postgresql*/bin/postgres",
+		"/usr/local/opt/postgresql*/bin/postgres",
+		"/home/linuxbrew/.linuxbrew/opt/postgresql*/bin/postgres",
+		"/Applications/Postgres.app/Contents/Versions/*/bin/postgres",
+	) {
 		dirs = append(dirs, filepath.Dir(server))
 	}
 	return dirs
+}
+
+func glob(patterns ...string) (paths []string) {
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob(pattern) // fails only on a bad pattern
+		paths = append(paths, matches...)
+	}
+	return paths
 }
 
 var postgresVersion = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)

@@ -43,13 +43,13 @@ type Postgres struct {
 	standbys     []*Postgres
 }
 
-// NewPostgres prepares a server that keeps its data in dir. It does not start it.
+// NewPostgres prepares a server that keeps its data in dir/postgres. It does not start it.
 func NewPostgres(ctx context.Context, dir string, config PostgresConfig) (*Postgres, error) {
 	owner, err := postgresAccount()
 	if err != nil {
 		return nil, err
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
+	if dir, err = filepath.Abs(filepath.Join(dir, postgresDir)); err != nil {
 		return nil, err
 	}
 	version, _ := os.ReadFile(filepath.Join(dir, "data", "PG_VERSION")) // absent before the first start

@@ -169,7 +169,7 @@ func (s *Session) Close() error {
 // clear removes what the stack wrote, and nothing else. The state goes last, so
 // that an interrupted reset leaves no database without its password.
 func (s *Session) clear() error {
-	if err := errors.Join(RemovePostgres(s.path(postgresDir)), os.RemoveAll(s.path(kafkaDir)), os.RemoveAll(s.path(connectDir))); err != nil {
+	if err := Remove(s.options.Dir); err != nil {
 		return err
 	}
 	return os.RemoveAll(s.path(stateFile))

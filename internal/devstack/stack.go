@@ -11,7 +11,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -20,9 +19,6 @@ import (
 // EnvDatabasePassword holds the superuser's password in the workers' environment, so
 // that a connector config can say ${env:OUTBOX_DATABASE_PASSWORD}.
 const EnvDatabasePassword = "OUTBOX_DATABASE_PASSWORD"
-
-// The servers' directories, inside the stack's.
-const postgresDir, kafkaDir, connectDir = "postgres", "kafka", "connect"
 
 // Config describes a stack. The zero value is one server of each kind.
 type Config struct {
@@ -59,7 +55,7 @@ func (s *Stack) start(ctx context.Context, dir string, config Config) error {
 
 	// PostgreSQL is quick, and a fault in it should not come after a long download.
 	var err error
-	if s.Postgres, err = NewPostgres(ctx, filepath.Join(dir, postgresDir), config.Postgres); err != nil {
+	if s.Postgres, err = NewPostgres(ctx, dir, config.Postgres); err != nil {
 		return err
 	}
 	config.Progress("starting PostgreSQL from " + s.Postgres.Bin())
@@ -72,7 +68,7 @@ func (s *Stack) start(ctx context.Context, dir string, config Config) error {
 		return err
 	}
 	config.Progress("starting Kafka")
-	if s.Kafka, err = NewKafka(ctx, java, filepath.Join(dir, kafkaDir), config.Kafka); err != nil {
+	if s.Kafka, err = NewKafka(ctx, java, dir, config.Kafka); err != nil {
 		return err
 	}
 	if err := s.Kafka.Start(ctx); err != nil {
@@ -80,7 +76,7 @@ func (s *Stack) start(ctx context.Context, dir string, config Config) error {
 	}
 
 	config.Progress("starting Kafka Connect")
-	if s.Connect, err = NewConnect(java, filepath.Join(dir, connectDir), s.Kafka.Brokers(), config.Connect); err != nil {
+	if s.Connect, err = NewConnect(java, dir, s.Kafka.Brokers(), config.Connect); err != nil {
 		return err
 	}
 	return s.Connect.Start(ctx)

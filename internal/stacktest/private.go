@@ -1,7 +1,6 @@
 package stacktest
 
 import (
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,7 +15,7 @@ import (
 func Postgres(t testing.TB, settings ...string) *devstack.Postgres {
 	t.Helper()
 	config := devstack.PostgresConfig{Settings: append([]string{"fsync=off", "shared_buffers=32MB", "jit=off"}, settings...)}
-	postgres, err := devstack.NewPostgres(t.Context(), Dir(t)+"/postgres", config)
+	postgres, err := devstack.NewPostgres(t.Context(), Dir(t), config)
 	require.NoError(t, err)
 	t.Cleanup(postgres.Close)
 	require.NoError(t, postgres.Start(t.Context()))
@@ -56,11 +55,8 @@ func PrivateKafka(t testing.TB, config devstack.KafkaConfig) *devstack.Kafka {
 func Dir(t testing.TB) string {
 	t.Helper()
 	needServers(t)
-	dir, err := tempDir()
+	dir, err := devstack.TempDir()
 	require.NoError(t, err)
-	t.Cleanup(func() {
-		assert.NoError(t, devstack.RemovePostgres(dir+"/postgres"))
-		assert.NoError(t, os.RemoveAll(dir))
-	})
+	t.Cleanup(func() { assert.NoError(t, removeDir(dir)) })
 	return dir
 }

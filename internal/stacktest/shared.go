@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,9 +19,10 @@ import (
 
 // The variables that point the tests at running servers.
 const (
-	EnvDatabaseURL  = "OUTBOX_TEST_DATABASE_URL"
-	EnvKafkaBrokers = "OUTBOX_TEST_KAFKA_BROKERS"
-	EnvConnectURL   = "OUTBOX_TEST_CONNECT_URL"
+	EnvPrefix       = "OUTBOX_TEST_"
+	EnvDatabaseURL  = EnvPrefix + "DATABASE_URL"
+	EnvKafkaBrokers = EnvPrefix + "KAFKA_BROKERS"
+	EnvConnectURL   = EnvPrefix + "CONNECT_URL"
 )
 
 // Config returns the settings of a stack that many tests share: roomy, cheap on
@@ -78,9 +78,7 @@ func (s *sharedServer) get(t testing.TB) string {
 }
 
 func startPostgres(ctx context.Context) (string, error) {
-	dir := filepath.Join(suite.dir, "postgres")
-	atExit(func() { _ = devstack.RemovePostgres(dir) })
-	postgres, err := devstack.NewPostgres(ctx, dir, Config().Postgres)
+	postgres, err := devstack.NewPostgres(ctx, suite.dir, Config().Postgres)
 	if err != nil {
 		return "", err
 	}
@@ -93,7 +91,7 @@ func startKafka(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	kafka, err := devstack.NewKafka(ctx, java, filepath.Join(suite.dir, "kafka"), Config().Kafka)
+	kafka, err := devstack.NewKafka(ctx, java, suite.dir, Config().Kafka)
 	if err != nil {
 		return "", err
 	}
@@ -110,7 +108,7 @@ func startConnect(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	connect, err := devstack.NewConnect(java, filepath.Join(suite.dir, "connect"), strings.Split(brokers, ","), Config().Connect)
+	connect, err := devstack.NewConnect(java, suite.dir, strings.Split(brokers, ","), Config().Connect)
 	if err != nil {
 		return "", err
 	}

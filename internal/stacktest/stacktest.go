@@ -10,11 +10,14 @@
 package stacktest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/outbox/outbox/internal/devstack"
 )
 
 // Patience bounds every wait. It is reached only by a test that is failing anyway.
@@ -31,14 +34,14 @@ var suite struct {
 // Main runs the tests and then ends the servers that they started. Call it from TestMain.
 func Main(m *testing.M) {
 	var err error
-	if suite.dir, err = tempDir(); err != nil {
+	if suite.dir, err = devstack.TempDir(); err != nil {
 		fmt.Fprintln(os.Stderr, "stacktest:", err)
 		os.Exit(1)
 	}
 	// A program built with the race detector sleeps for a second when it exits.
 	_ = os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0")
 
-	defer os.RemoveAll(suite.dir)
+	atExit(func() { _ = removeDir(suite.dir) })
 	defer func() {
 		for i := len(suite.teardown) - 1; i >= 0; i-- {
 			suite.teardown[i]()
@@ -79,11 +82,4 @@ func needServers(t testing.TB) {
 	}
 }
 
-// tempDir makes a directory that PostgreSQL's user can pass through when we are root.
-func tempDir() (string, error) {
-	dir, err := os.MkdirTemp("", "outbox-test-")
-	if err != nil {
-		return "", err
-	}
-	return dir, os.Chmod(dir, 0o711)
-}
+func removeDir(dir string) error { return errors.Join(devstack.Remove(dir), os.RemoveAll(dir)) }

@@ -1,0 +1,50 @@
+GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+COMPOSE ?= docker compose
+
+# Go's cache cannot see the servers, hence -count=1. The tests mostly wait, so more run at once than there are cores.
+GO_TEST := go test -race -count=1 -timeout=20m -parallel=6
+
+# Debian puts pgbouncer here.
+export PATH := $(PATH):/usr/sbin
+
+.PHONY: help build demo test test-short test-schema test-containers lint lint-compose bin/onstack
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/outbox-ctl
+	go build -o bin/ ./cmd/outbox-ctl
+
+demo: ## Run the shop example on a local stack, break it, and check the books
+	@scripts/prerequisites demo
+	go build -o bin/ ./cmd/outbox-ctl ./examples/shop/...
+	@PATH="$(CURDIR)/bin:$$PATH" bin/outbox-ctl dev --dir bin/demo-stack --reset -- demo examples/shop
+
+test: ## Run every test, with the race detector, on real servers; then the demo
+	@scripts/prerequisites test
+	@$(MAKE) --no-print-directory bin/onstack
+	bin/onstack sh -c '$(GO_TEST) ./...; root=$$?; cd test && $(GO_TEST) ./... && exit $$root'
+	@$(MAKE) --no-print-directory demo
+
+test-short: ## Run the tests that need no server
+	go test -short ./...
+	cd test && go test -short ./...
+
+test-schema: bin/onstack ## Run the schema and apply tests, such as on the older PostgreSQL in OUTBOX_PG_BIN
+	bin/onstack sh -c '$(GO_TEST) ./internal/schema/... ./internal/plan/... && cd test && $(GO_TEST) ./integration/ctl/...'
+
+test-containers: ## Run the integration tests with the shared servers in Docker
+	cd test && go run ./cmd/oncontainers $(GO_TEST) ./integration/...
+
+lint: ## Run go vet and golangci-lint on both modules
+	go vet ./...
+	cd test && go vet ./...
+	$(GOLANGCI_LINT) run
+	cd test && $(GOLANGCI_LINT) run
+
+lint-compose: ## Validate compose/compose.yaml
+	$(COMPOSE) -f compose/compose.yaml config --quiet
+
+bin/onstack:
+	cd test && go build -o ../bin/ ./cmd/onstack
