@@ -56,7 +56,7 @@ func (a *app) root() *cobra.Command {
 
 	addGroup(root, "Audit and repair")
 
-	addGroup(root, "Dead letters and positions")
+	addGroup(root, "Dead letters and positions", a.dltCommand(), a.seekCommand())
 	return root
 }
 

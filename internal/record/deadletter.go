@@ -87,7 +87,7 @@ func (d DeadLetter) Record(limit int) *kgo.Record {
 	})
 	fits := func(headers ...[]kgo.RecordHeader) bool {
 		r.Headers = slices.Concat(headers...)
-		return batchSize(r) <= limit
+		return BatchSize(r) <= limit
 	}
 	short := d.headers(brief, brief, 0)
 	if fits(carried, d.headers(maxNameBytes, maxMessageBytes, maxStackBytes)) ||
@@ -122,8 +122,8 @@ func (d DeadLetter) headers(nameBytes, messageBytes, stackBytes int) []kgo.Recor
 	}
 }
 
-// batchSize is an upper bound on the size of an uncompressed batch that holds only r.
-func batchSize(r *kgo.Record) int {
+// BatchSize is an upper bound on the size of an uncompressed batch that holds only r.
+func BatchSize(r *kgo.Record) int {
 	const batchAndRecordFraming = 128
 	size := batchAndRecordFraming + len(r.Key) + len(r.Value)
 	for _, h := range r.Headers {

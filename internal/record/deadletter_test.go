@@ -115,7 +115,7 @@ func TestADeadLetterAlwaysFits(t *testing.T) {
 		}
 		limit := rapid.IntRange(2<<10, 128<<10).Draw(t, "limit")
 		r := d.Record(limit)
-		require.LessOrEqual(t, batchSize(r), limit)
+		require.LessOrEqual(t, BatchSize(r), limit)
 
 		back, err := ParseDeadLetter(r)
 		require.NoError(t, err)
