@@ -62,7 +62,7 @@ func chooseJVM(ctx context.Context, candidates []string) (string, error) {
 	for _, binary := range candidates {
 		banner, err := exec.CommandContext(ctx, binary, "-version").CombinedOutput()
 		if err == nil && javaMajor(string(banner)) >= oldestJava {
-			return binary, nil
+			return exec.LookPath(binary)
 		}
 	}
 	if ctx.Err() != nil {

@@ -20,6 +20,9 @@ import (
 
 const superuser = "postgres"
 
+// capacity is what pipelines need of a server. The Compose stack has the same.
+var capacity = []string{"wal_level=logical", "max_replication_slots=20", "max_wal_senders=20", "max_connections=200"}
+
 // PostgresConfig describes a PostgreSQL server.
 type PostgresConfig struct {
 	// Bin is the directory of the binaries. Empty means OUTBOX_PG_BIN, or else the newest installed.
@@ -137,17 +140,13 @@ func (p *Postgres) conf() string {
 		"listen_addresses=" + loopback,
 		"port=" + strconv.Itoa(p.ports[0].number),
 		"unix_socket_directories=", // the usual places may be closed to us, and ours may be too long a path
-		"wal_level=logical",
-		"max_replication_slots=20",
-		"max_wal_senders=20",
-		"max_connections=200",
 		"timezone=UTC",
 		"log_timezone=UTC",
 	}
 	quote := strings.NewReplacer(`'`, `''`, `\`, `\\`, "\n", `\n`)
 	var conf strings.Builder
 	conf.WriteString("# Rewritten at every start. Use ALTER SYSTEM for settings of your own.\n")
-	for _, setting := range slices.Concat(defaults, p.settings) {
+	for _, setting := range slices.Concat(defaults, capacity, p.settings) {
 		name, value, _ := strings.Cut(setting, "=")
 		fmt.Fprintf(&conf, "%s = '%s'\n", strings.TrimSpace(name), quote.Replace(strings.TrimSpace(value)))
 	}

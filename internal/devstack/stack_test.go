@@ -1,9 +1,13 @@
 package devstack_test
 
 import (
+	"fmt"
+	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -45,10 +49,7 @@ func TestThreeBrokersAndTwoWorkersOutliveTheLossOfOne(t *testing.T) {
 	require.NoError(t, stack.Kafka.Nodes[0].Stop())
 	require.NoError(t, produce("declared"))
 	stacktest.Eventually(t, "the second worker is healthy", func() bool {
-		response, err := http.Get(stack.Connect.WorkerURL(1) + "/health")
-		require.NoError(t, err)
-		defer response.Body.Close()
-		return response.StatusCode == http.StatusOK
+		return strings.Contains(get(stack.Connect.WorkerURL(1)+"/health"), `"healthy"`)
 	})
 	require.NoError(t, stack.Kafka.Start(t.Context()))
 }
@@ -65,4 +66,45 @@ func TestAFailedStartLeavesNothingRunning(t *testing.T) {
 	log, err := os.ReadFile(filepath.Join(dir, "postgres", "server.log"))
 	require.NoError(t, err)
 	assert.Contains(t, string(log), "database system is shut down")
+}
+
+// No container engine is needed to try the image's entry point on the image's files.
+func TestTheImagesEntryPointStartsAWorkerWithDebezium(t *testing.T) {
+	t.Parallel()
+	brokers, name := stacktest.Brokers(t), stacktest.Name(t)
+	java, err := devstack.FindJava(t.Context(), nil)
+	require.NoError(t, err)
+	image := t.TempDir()
+	require.NoError(t, os.CopyFS(image, os.DirFS(filepath.Join(stacktest.Root(), "connect"))))
+	for _, jars := range []string{"kafka", "plugins"} {
+		require.NoError(t, os.Symlink(filepath.Join(java.Jars(), jars), filepath.Join(image, jars)))
+	}
+	port, err := devstack.ReservePort(0)
+	require.NoError(t, err)
+	defer port.Release()
+
+	cmd := exec.Command("./start-worker")
+	cmd.Dir = image
+	cmd.Env = append(cmd.Environ(), "TMPDIR="+image, "PATH="+filepath.Dir(java.Binary())+":"+os.Getenv("PATH"),
+		"JDK_JAVA_OPTIONS="+strings.Join(devstack.ThriftyJVM(), " "),
+		"BOOTSTRAP_SERVERS="+strings.Join(brokers, ","), "LISTENERS=http://"+port.Addr(),
+		fmt.Sprintf("WORKER_PROPERTIES=group.id=%[1]s\nconfig.storage.topic=%[1]s-c\noffset.storage.topic=%[1]s-o\nstatus.storage.topic=%[1]s-s", name))
+	stacktest.Start(t, cmd).Await("a healthy worker", func(stacktest.Result) bool {
+		return strings.Contains(get("http://"+port.Addr()+"/health"), `"healthy"`)
+	})
+	assert.Contains(t, get("http://"+port.Addr()+"/connector-plugins"), "io.debezium.connector.postgresql.PostgresConnector")
+}
+
+// get returns a page, or why it could not.
+func get(url string) string {
+	response, err := http.Get(url)
+	if err != nil {
+		return err.Error()
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err.Error()
+	}
+	return string(body)
 }
