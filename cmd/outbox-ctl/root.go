@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outbox/outbox/internal/pipeline"
-	"github.com/outbox/outbox/internal/spec"
 )
 
 // version is set by release builds.
@@ -18,7 +17,8 @@ var version string
 // app holds what every command shares: the global flags and the output streams.
 type app struct {
 	console
-	files []string
+	files   []string
+	loading loading
 	// parsed is set once the command line has been accepted, so an earlier error is one of usage.
 	parsed bool
 }
@@ -46,9 +46,9 @@ func (a *app) root() *cobra.Command {
 	flags.VarP(&a.format, "output", "o", "text or json")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "go ahead without asking")
 
-	addGroup(root, "Set up", a.devCommand())
+	addGroup(root, "Set up", a.initCommand(), a.schemaCommand(), a.devCommand())
 
-	addGroup(root, "Provision")
+	addGroup(root, "Provision", a.importCommand())
 
 	addGroup(root, "Drive the connector")
 
@@ -79,7 +79,7 @@ func buildVersion() string {
 
 // withPipelines opens every pipeline that -f names for the length of use.
 func (a *app) withPipelines(ctx context.Context, use func([]*pipeline.Pipeline) error) error {
-	specs, err := spec.Load(a.files...)
+	specs, err := a.loadSpecs(ctx)
 	if err != nil {
 		return err
 	}

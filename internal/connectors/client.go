@@ -45,6 +45,7 @@ type patience struct {
 	probe     time.Duration // for the answer to that question
 	state     time.Duration // for a connector to reach a state
 	staleness time.Duration // how long a status may still show the time before a change
+	settle    time.Duration // how long a task that has just started is watched
 	poll      time.Duration
 }
 
@@ -58,6 +59,7 @@ var defaultPatience = patience{
 	probe:     8 * time.Second,
 	state:     3 * time.Minute,
 	staleness: 10 * time.Second,
+	settle:    2 * time.Second,
 	poll:      100 * time.Millisecond,
 }
 

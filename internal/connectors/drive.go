@@ -96,6 +96,16 @@ func (c *Client) Restart(ctx context.Context, name string) error {
 	return c.await(ctx, name, Running)
 }
 
+// Settle returns the status after a moment's watch, or a *FailedError. Debezium reports RUNNING
+// before it opens its stream, so a task that cannot read fails just after.
+func (c *Client) Settle(ctx context.Context, name string) (Status, error) {
+	last, failed, err := c.poll(ctx, name, c.patience.settle, func(s Status) bool { return s.State() == Failed })
+	if failed {
+		err = &FailedError{Connector: name, Cause: last.Failure()}
+	}
+	return last, err
+}
+
 // DeleteOffsets makes a stopped connector forget its position. It does not touch the slot.
 func (c *Client) DeleteOffsets(ctx context.Context, name string) error {
 	return c.call(ctx, http.MethodDelete, connectorPath(name, "/offsets"), nil, nil)

@@ -15,8 +15,8 @@ import (
 // KafkaConnector where the file has connect.strimzi. A literal secret becomes an ${env:…} placeholder.
 func Export(s *spec.Pipeline) ([]byte, error) {
 	config := Desired(s)
-	for _, key := range config.literalSecrets() {
-		config[key] = "${env:" + SecretVariable(key) + "}"
+	for key, variable := range config.SecretVariables() {
+		config[key] = "${env:" + variable + "}"
 	}
 	delete(config, "name")
 	if s.Connect.Strimzi != nil {
@@ -35,9 +35,13 @@ func Export(s *spec.Pipeline) ([]byte, error) {
 
 var notInVariable = regexp.MustCompile(`\W`)
 
-// SecretVariable is the environment variable that stands for a secret setting in what we write.
-func SecretVariable(key string) string {
-	return "OUTBOX_" + strings.ToUpper(notInVariable.ReplaceAllString(key, "_"))
+// SecretVariables names, for each key that holds a literal secret, the environment variable that stands for it in what we write.
+func (c Config) SecretVariables() map[string]string {
+	variables := map[string]string{}
+	for _, key := range c.literalSecrets() {
+		variables[key] = "OUTBOX_" + strings.ToUpper(notInVariable.ReplaceAllString(key, "_"))
+	}
+	return variables
 }
 
 // resourceName matches what Kubernetes allows. Strimzi names the connector after the resource.

@@ -129,6 +129,18 @@ func (c *Client) Offsets(ctx context.Context, name string) ([]Offset, error) {
 	return offsets, nil
 }
 
+// Topics returns the topics that the connector has written to. Where workers do not track that, there are none.
+func (c *Client) Topics(ctx context.Context, name string) ([]string, error) {
+	var answer map[string]struct {
+		Topics []string `json:"topics"`
+	}
+	err := c.get(ctx, connectorPath(name, "/topics"), &answer)
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.says("tracking is disabled") {
+		return nil, nil
+	}
+	return answer[name].Topics, err
+}
+
 // Validation is what the worker says of a config.
 type Validation struct {
 	Errors map[string][]string // by key; a failure to reach the database is on database.hostname

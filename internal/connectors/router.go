@@ -35,6 +35,11 @@ func (c Config) Router() (Router, bool) {
 		Payload:       c.value(prefix+"table.field.event.payload", "payload"),
 		EventType:     c.value(prefix+"table.field.event.type", ""),
 	}}
+	for placement := range strings.SplitSeq(c[prefix+"table.fields.additional.placement"], ",") {
+		if parts := strings.Split(strings.TrimSpace(placement), ":"); typeHeader.MatchString(parts[len(parts)-1]) {
+			r.Columns.EventType = parts[0]
+		}
+	}
 	r.addRename(c.value(prefix+"route.topic.regex", "(?<routedByValue>.*)"), c.value(prefix+"route.topic.replacement", spec.TopicStart+"${routedByValue}"))
 
 	transforms := c.transforms()
@@ -48,6 +53,9 @@ func (c Config) Router() (Router, bool) {
 	}
 	return r, true
 }
+
+// typeHeader matches the names that people give to the header of an event's type.
+var typeHeader = regexp.MustCompile(`(?i)^((event|ce)[_-]?)?type$`)
 
 // numberedGroup matches Java's $1, which Go would read on into the letters after it.
 var numberedGroup = regexp.MustCompile(`\$(\d)`)
@@ -71,12 +79,22 @@ func (r Router) Topic(value string) (topic string, known bool) {
 	return value, !r.opaque
 }
 
-// Value is the inverse of Topic, for the usual router that puts fixed text around the value.
+// marker is a value that no topic's name holds.
+const marker = "\x00"
+
+// OnlyTopic returns the topic of a router that sends every row to the same one.
+func (r Router) OnlyTopic() (topic string, found bool) {
+	topic, known := r.Topic(marker)
+	return topic, known && spec.IsTopic(topic)
+}
+
+// Value returns a value that leads to the topic, for the usual router that puts fixed text around it.
 func (r Router) Value(topic string) (value string, found bool) {
-	const marker = "\x00"
 	sample, _ := r.Topic(marker)
-	before, after, varies := strings.Cut(sample, marker)
-	value = strings.TrimSuffix(strings.TrimPrefix(topic, before), after)
+	value = topic
+	if before, after, varies := strings.Cut(sample, marker); varies {
+		value = strings.TrimSuffix(strings.TrimPrefix(topic, before), after)
+	}
 	back, known := r.Topic(value)
-	return value, varies && known && back == topic && value != ""
+	return value, known && back == topic && value != ""
 }

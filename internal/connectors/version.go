@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/spec"
@@ -12,23 +13,15 @@ import (
 // Before 3.7, a restart could skip rows that share a position in the WAL, or that follow a stored commit.
 var leastVersion = []int{3, 7}
 
+const install = "install debezium-connector-postgres 3.7 or later under plugin.path on every worker, and restart them"
+
 // LintVersion judges the Debezium that a worker has installed.
 func LintVersion(s *spec.Pipeline, plugins []Plugin) check.Result {
-	const (
-		name    = "debezium_version"
-		install = "install debezium-connector-postgres 3.7 or later under plugin.path on every worker, and restart them"
-	)
-	// Of several versions, Connect runs the newest unless the config pins one.
-	var version string
-	for _, plugin := range plugins {
-		if plugin.Class == ConnectorClass && (version == "" || slices.Compare(release(plugin.Version), release(version)) > 0) {
-			version = cmp.Or(plugin.Version, "undefined")
-		}
-	}
+	const name = "debezium_version"
+	version := debeziumVersion(s, plugins)
 	if version == "" {
 		return check.Fail(name, "the worker does not have "+ConnectorClass, install)
 	}
-	version = Config(s.Connect.Config).value("connector.plugin.version", version)
 	switch found := release(version); {
 	case found == nil:
 		return check.Unsure(name, fmt.Sprintf("cannot tell whether Debezium %q is 3.7 or later", version), "look at the jars under plugin.path")
@@ -37,13 +30,41 @@ func LintVersion(s *spec.Pipeline, plugins []Plugin) check.Result {
 	case slices.Contains(s.Connect.Accept, OldDebezium):
 		return check.Pass(name, "Debezium "+version+", accepted as "+OldDebezium)
 	}
-	return check.Fail(name, "Debezium "+version+" can lose events when it restarts, which 3.7 fixed", install+"\n"+howToAccept(OldDebezium))
+	f := oldDebezium(version)
+	return check.Fail(name, f.Cause, f.Fix+"\n"+howToAccept(f.Name))
 }
 
-// release returns the major and minor number of a version such as 3.7.1.Final, or nil.
+// VersionFindings returns the finding about an old Debezium, accepted or not.
+func VersionFindings(s *spec.Pipeline, plugins []Plugin) []Finding {
+	version := debeziumVersion(s, plugins)
+	if found := release(version); found != nil && slices.Compare(found, leastVersion) < 0 {
+		return []Finding{oldDebezium(version)}
+	}
+	return nil
+}
+
+func oldDebezium(version string) Finding {
+	return Finding{OldDebezium, true, "Debezium " + version + " can lose events when it restarts, which 3.7 fixed", install}
+}
+
+// debeziumVersion returns the version that the connector would run: the newest, unless its config pins one.
+func debeziumVersion(s *spec.Pipeline, plugins []Plugin) string {
+	var newest string
+	for _, plugin := range plugins {
+		if plugin.Class == ConnectorClass && (newest == "" || slices.Compare(release(plugin.Version), release(newest)) > 0) {
+			newest = cmp.Or(plugin.Version, "undefined")
+		}
+	}
+	if newest == "" {
+		return ""
+	}
+	return Config(s.Connect.Config).value("connector.plugin.version", newest)
+}
+
+// release returns the major and minor number of a version such as 3.7.1.Final or [3.7.1.Final], or nil.
 func release(version string) []int {
 	var major, minor int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil {
+	if _, err := fmt.Sscanf(strings.TrimLeft(version, "[("), "%d.%d", &major, &minor); err != nil {
 		return nil
 	}
 	return []int{major, minor}

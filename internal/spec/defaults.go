@@ -16,7 +16,7 @@ const (
 	// NoColumn says in a file that the table lacks a column which has a default name.
 	NoColumn = "none"
 	// externalPassword stands in the printed config of an external connector.
-	externalPassword = "${env:OUTBOX_DATABASE_PASSWORD}" //nolint:gosec // a placeholder
+	externalPassword = "${env:OUTBOX_DATABASE_PASSWORD}"
 )
 
 func (p *Pipeline) fillDefaults() {

@@ -24,21 +24,21 @@ var (
 
 func shieldReferences(text string) string { return braced.ReplaceAllStringFunc(text, shield.Replace) }
 
-// Literal writes text so that no part of it is taken for a variable in connect.config.
+// Literal writes text so that no part of it is taken for a variable.
 func Literal(text string) string {
 	return reference.ReplaceAllStringFunc(text, func(match string) string {
-		if name := reference.FindStringSubmatch(match)[1]; name != "" && isConnects(name) {
+		if match == routedByValue {
 			return match
 		}
 		return "$" + match
 	})
 }
 
-// isConnects tells the groups of a router's regex, such as routedByValue, from our variables.
-func isConnects(name string) bool { return name != strings.ToUpper(name) }
+const routedByValue = "${routedByValue}"
 
 // expand replaces ${NAME} and ${NAME:-default}, once, and $${ by ${. Placeholders such as ${env:NAME}
-// are Connect's and stay. In a raw connector setting, so do names that are not all capitals.
+// are Connect's and stay. In a raw connector setting, so do names that are not all capitals,
+// which are groups of a router's regex.
 func expand(text string, variables Variables, rawSetting bool) (expanded string, err error) {
 	expanded = reference.ReplaceAllStringFunc(text, func(match string) string {
 		groups := reference.FindStringSubmatch(match)
@@ -46,7 +46,7 @@ func expand(text string, variables Variables, rawSetting bool) (expanded string,
 		switch {
 		case name == "":
 			return "${"
-		case name == "routedByValue", rawSetting && isConnects(name):
+		case match == routedByValue, rawSetting && name != strings.ToUpper(name):
 			return match
 		}
 		value, set := variables(name)

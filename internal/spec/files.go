@@ -17,17 +17,31 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxFileSize has room for some 15,000 routes.
-const MaxFileSize = 1 << 20
+// maxFileSize has room for some 15,000 routes.
+const maxFileSize = 1 << 20
 
-// Files returns the paths with each folder replaced by its .yaml and .yml files, in order of name.
-// A file that is named twice is returned once.
-func Files(paths []string) ([]string, error) {
+// ReadAll reads the files, and of each folder the .yaml and .yml files. The path - is standard input.
+func ReadAll(paths []string) ([]File, error) {
+	names, err := list(paths)
+	if err != nil {
+		return nil, err
+	}
+	files := make([]File, len(names))
+	for i, name := range names {
+		if files[i], err = read(name); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// list replaces each folder by its files, in order of name. A file that is named twice is returned once.
+func list(paths []string) ([]string, error) {
 	var files []string
 	for _, path := range paths {
 		info, err := os.Stat(path)
 		if err != nil || !info.IsDir() {
-			files = append(files, path) // Read says what is wrong with it
+			files = append(files, path) // read says what is wrong with it
 			continue
 		}
 		entries, err := os.ReadDir(path)
@@ -58,14 +72,15 @@ func Files(paths []string) ([]string, error) {
 type File struct {
 	Name string
 	Text []byte
+	// Derived says that the text was made from the named file, so its lines would mean nothing to the user.
+	Derived bool
 }
 
-// Read reads a file of up to MaxFileSize bytes; the path - is standard input.
-func Read(path string) (File, error) {
+func read(path string) (File, error) {
 	f := os.Stdin
 	if path != "-" {
 		var err error
-		if f, err = os.Open(path); errors.Is(err, fs.ErrNotExist) { //nolint:gosec // the user names the file
+		if f, err = os.Open(path); errors.Is(err, fs.ErrNotExist) {
 			return File{}, Invalid("%s does not exist: name the pipeline's file with -f, or write one with outbox-ctl init", path)
 		} else if err != nil {
 			return File{}, Invalid("%v", err)
@@ -76,17 +91,17 @@ func Read(path string) (File, error) {
 	if err != nil {
 		return File{}, Invalid("%s: %v", path, err)
 	}
-	return File{path, text}, nil
+	return File{Name: path, Text: text}, nil
 }
 
 // readText returns UTF-8 without a byte order mark, from UTF-8 or from UTF-16 with such a mark.
 func readText(r io.Reader) ([]byte, error) {
-	raw, err := io.ReadAll(io.LimitReader(r, MaxFileSize+1))
+	raw, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(raw) > MaxFileSize {
-		return nil, errors.New("the file is larger than the limit of " + humanize.IBytes(MaxFileSize))
+	if len(raw) > maxFileSize {
+		return nil, errors.New("the file is larger than the limit of " + humanize.IBytes(maxFileSize))
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), raw)
 	if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {

@@ -16,22 +16,16 @@ import (
 
 // Load reads the pipelines in the given files and folders. Its error lists every problem of every file.
 func Load(paths ...string) ([]*Pipeline, error) {
-	names, err := Files(paths)
+	files, err := ReadAll(paths)
 	if err != nil {
 		return nil, err
-	}
-	files := make([]File, len(names))
-	for i, name := range names {
-		if files[i], err = Read(name); err != nil {
-			return nil, err
-		}
 	}
 	return ParseAll(os.LookupEnv, files...)
 }
 
 // Parse reads one pipeline, with the environment's variables. Errors call the text by name.
 func Parse(name string, text []byte) (*Pipeline, error) {
-	pipelines, err := ParseAll(os.LookupEnv, File{name, text})
+	pipelines, err := ParseAll(os.LookupEnv, File{Name: name, Text: text})
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +51,7 @@ func ParseAll(variables Variables, files ...File) ([]*Pipeline, error) {
 // parseFile returns at least one pipeline, which may be nothing but its problems.
 func parseFile(file File, variables Variables) []*Pipeline {
 	unreadable := func(line int, text string) []*Pipeline {
-		s := newSource(file.Name)
+		s := newSource(file)
 		s.reportAt(position{line: line}, text)
 		s.faulty[path{}.id()] = true
 		return []*Pipeline{{source: s}}
@@ -76,7 +70,7 @@ func parseFile(file File, variables Variables) []*Pipeline {
 			return unreadable(explainSyntax(err, text))
 		}
 		if root := document.Content[0]; !isNull(root) {
-			pipelines = append(pipelines, parseDocument(root, &decoder{newSource(file.Name), variables, &left}))
+			pipelines = append(pipelines, parseDocument(root, &decoder{newSource(file), variables, &left}))
 		}
 		if left <= 0 {
 			return unreadable(0, "with its aliases and variables written out, the file is larger than the limit of "+humanize.IBytes(fullBudget))
@@ -93,8 +87,9 @@ func parseDocument(root *yaml.Node, d *decoder) *Pipeline {
 	d.positions[path{}.id()] = positionOf(root)
 	d.decode(root, reflect.ValueOf(p).Elem(), nil)
 	p.fillDefaults()
-	for _, tls := range []*TLS{p.Kafka.TLS, p.Connect.TLS} {
-		tls.startPathsAt(filepath.Dir(d.file))
+	if !d.derived {
+		p.Kafka.TLS.startPathsAt(filepath.Dir(d.file))
+		p.Connect.TLS.startPathsAt(filepath.Dir(d.file))
 	}
 	p.check()
 	return p

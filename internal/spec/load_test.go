@@ -45,7 +45,7 @@ func variables(pairs ...string) Variables {
 }
 
 func parse(t require.TestingT, text string, pairs ...string) *Pipeline {
-	pipelines, err := ParseAll(variables(pairs...), File{"f", []byte(text)})
+	pipelines, err := ParseAll(variables(pairs...), File{Name: "f", Text: []byte(text)})
 	require.NoError(t, err)
 	require.Len(t, pipelines, 1)
 	pipelines[0].source = nil
@@ -140,7 +140,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			replace("topic: order-events, partitions: 6", "<<: *wide, topic: *topic", "[order-events]", "[*topic]"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			file, err := Read(write(t, t.TempDir(), "outbox.yaml", text))
+			file, err := read(write(t, t.TempDir(), "outbox.yaml", text))
 			require.NoError(t, err)
 			assert.Equal(t, want, parse(t, string(file.Text)))
 		})
@@ -217,7 +217,7 @@ func TestFolders(t *testing.T) {
 		t.TempDir():                                                     "holds no .yaml or .yml file",
 		filepath.Join(folder, "gone.yaml"):                              "does not exist",
 		write(t, folder, "latin1", "name: caf\xe9"):                     "save it as UTF-8",
-		write(t, folder, "large", "#"+strings.Repeat("x", MaxFileSize)): "larger than the limit of 1.0 MiB",
+		write(t, folder, "large", "#"+strings.Repeat("x", maxFileSize)): "larger than the limit of 1.0 MiB",
 	} {
 		_, err := Load(path)
 		require.ErrorIs(t, err, ErrInvalid)
@@ -229,7 +229,7 @@ func TestAFileAtTheLimitIsRead(t *testing.T) {
 	var text strings.Builder
 	text.WriteString(base + "routes:\n")
 	n := 0
-	for ; text.Len() < MaxFileSize-100; n++ {
+	for ; text.Len() < maxFileSize-100; n++ {
 		fmt.Fprintf(&text, "  type%05d: {topic: events-%05[1]d, partitions: 6, retention: 7d}\n", n)
 	}
 	assert.Len(t, parse(t, text.String()).Routes, n+1)

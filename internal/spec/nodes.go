@@ -10,7 +10,7 @@ import (
 type budget int
 
 const (
-	fullBudget = 32 * MaxFileSize
+	fullBudget = 32 * maxFileSize
 	nodeCost   = 32
 	// maxMergeDepth ends a mapping that merges itself.
 	maxMergeDepth = 32

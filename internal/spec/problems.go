@@ -37,13 +37,14 @@ type problem struct {
 // source knows where each value of one pipeline stands in its file, and gathers what is wrong with them.
 type source struct {
 	file      string
+	derived   bool
 	positions map[string]position
 	problems  []problem
 	faulty    map[string]bool
 }
 
-func newSource(file string) *source {
-	return &source{file: file, positions: map[string]position{}, faulty: map[string]bool{}}
+func newSource(file File) *source {
+	return &source{file: file.Name, derived: file.Derived, positions: map[string]position{}, faulty: map[string]bool{}}
 }
 
 func (s *source) has(at ...string) bool {
@@ -83,7 +84,7 @@ func (s *source) isSound(at path) bool {
 
 func (s *source) locate(where position) string {
 	switch {
-	case where.line == 0:
+	case where.line == 0 || s.derived:
 		return s.file
 	case where.column == 0:
 		return fmt.Sprintf("%s:%d", s.file, where.line)

@@ -13,7 +13,7 @@ func problems(t *testing.T, texts ...string) []string {
 	t.Helper()
 	files := make([]File, len(texts))
 	for i, text := range texts {
-		files[i] = File{string(rune('f' + i)), []byte(text)}
+		files[i] = File{Name: string(rune('f' + i)), Text: []byte(text)}
 	}
 	_, err := ParseAll(variables("EMPTY", "", "SECRET", "hunter2"), files...)
 	require.ErrorIs(t, err, ErrInvalid)
@@ -149,7 +149,7 @@ func TestPipelinesThatCollide(t *testing.T) {
 func TestPipelinesMayShareServersTopicsAndGroups(t *testing.T) {
 	const shared = "routes: {a: {topic: t}, b: {topic: t}}\nconsumers: {g: {topics: t, retention: 10d}}\n"
 	other := strings.NewReplacer("orders", "other", `${DB}"`, `${DB}", schema: other`).Replace(base)
-	pipelines, err := ParseAll(variables(), File{"f", []byte(base + shared + "---\n" + other + shared)})
+	pipelines, err := ParseAll(variables(), File{Name: "f", Text: []byte(base + shared + "---\n" + other + shared)})
 	require.NoError(t, err)
 	assert.Len(t, pipelines, 2)
 }
@@ -174,7 +174,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		pipelines, err := ParseAll(variables("DB", "postgres://app:from-the-environment@db/shop"), File{"f", []byte(text)})
+		pipelines, err := ParseAll(variables("DB", "postgres://app:from-the-environment@db/shop"), File{Name: "f", Text: []byte(text)})
 		if err != nil {
 			require.ErrorIs(t, err, ErrInvalid)
 			require.NotContains(t, err.Error(), "from-the-environment")

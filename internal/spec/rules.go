@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"regexp"
@@ -137,8 +138,19 @@ func (p *Pipeline) checkConnect() {
 }
 
 func (s *source) checkTopic(topic string, at path) {
-	s.require(topicName.MatchString(topic) && topic != "." && topic != "..", at,
+	s.require(IsTopic(topic), at,
 		"must be 1 to 249 of a-z, A-Z, 0-9, ., _ and -, as Kafka's topics are")
+}
+
+// IsTopic reports whether Kafka allows the name.
+func IsTopic(name string) bool { return topicName.MatchString(name) && name != "." && name != ".." }
+
+var notInName = regexp.MustCompile(`^[^a-z]+|[^a-z0-9_-]+`)
+
+// NameFrom makes a legal name for a pipeline out of any text.
+func NameFrom(text string) string {
+	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(text), "-"), "-")
+	return cmp.Or(name[:min(len(name), maxIdentifier)], "outbox")
 }
 
 func isPrintable(name string) bool {

@@ -78,9 +78,10 @@ func FromMillis(ms int64) Duration {
 // Size is a number of bytes, written as 1000000, 1MB or 4MiB.
 type Size int
 
+// The range of a Size.
 const (
-	minSize = 256      // the canary must fit
-	maxSize = 64 << 20 // a broker takes requests of up to 100 MiB
+	MinSize = 256      // the canary must fit
+	MaxSize = 64 << 20 // a broker takes requests of up to 100 MiB
 )
 
 // UnmarshalText implements encoding.TextUnmarshaler.
@@ -90,8 +91,8 @@ func (s *Size) UnmarshalText(text []byte) error {
 	if err != nil || strings.Contains(string(text), ",") {
 		return errors.New("is not a size: write it as in 500kB, 1.5MB or 4MiB")
 	}
-	if parsed < minSize || parsed > maxSize {
-		return fmt.Errorf("is out of range: write a size from %d B to %s", minSize, humanize.IBytes(maxSize))
+	if parsed < MinSize || parsed > MaxSize {
+		return fmt.Errorf("is out of range: write a size from %d B to %s", MinSize, humanize.IBytes(MaxSize))
 	}
 	*s = Size(parsed)
 	return nil

@@ -1,0 +1,107 @@
+package adopt
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/outbox/outbox/internal/connectors"
+	"github.com/outbox/outbox/internal/spec"
+)
+
+// table is a table of the source database.
+type table struct {
+	Schema, Name string
+	IsPartition  bool
+	Types        map[string]string // by column
+
+	columns    spec.Columns
+	companions []table // the other tables that the connector names, such as one for heartbeats
+}
+
+func (t table) String() string { return pgx.Identifier{t.Schema, t.Name}.Sanitize() }
+
+func join(tables []table) string {
+	names := make([]string, len(tables))
+	for i, t := range tables {
+		names[i] = t.String()
+	}
+	return strings.Join(names, ", ")
+}
+
+const tablesQuery = `
+select n.nspname, c.relname, c.relispartition, json_object_agg(a.attname, a.atttypid::regtype::text)
+from pg_class c
+join pg_namespace n on n.oid = c.relnamespace
+join pg_attribute a on a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped
+where c.relkind in ('r', 'p') and c.relpersistence = 'p' and n.nspname not in ('pg_catalog', 'information_schema')
+group by 1, 2, 3 order by 1, 2`
+
+// findTable picks the outbox from the tables that the connector captures: the one with the router's columns.
+func (d *description) findTable(ctx context.Context, db *pgxpool.Pool, router connectors.Router) error {
+	rows, _ := db.Query(ctx, tablesQuery) // CollectRows returns the error
+	tables, err := pgx.CollectRows(rows, pgx.RowToStructByPos[table])
+	if err != nil {
+		return fmt.Errorf("list the database's tables: %w", err)
+	}
+	c := router.Columns
+	needed := []string{c.ID, c.AggregateType, c.AggregateID, c.Payload}
+	var outboxes, others []table
+	for _, t := range tables {
+		switch {
+		case t.IsPartition || !d.config.Captures(t.Schema, t.Name):
+		case slices.ContainsFunc(needed, func(column string) bool { return t.Types[column] == "" }):
+			others = append(others, t)
+		default:
+			outboxes = append(outboxes, t)
+		}
+	}
+	switch len(outboxes) {
+	case 0:
+		return fmt.Errorf("the database %s has no table that the connector captures with the router's columns (%s): "+
+			"create the outbox table first, and check the database's URL and table.include.list",
+			db.Config().ConnConfig.Database, strings.Join(needed, ", "))
+	case 1:
+	default:
+		return spec.Invalid("it captures several outbox tables (%s), and a pipeline has one: give each a connector of its own", join(outboxes))
+	}
+
+	d.table = outboxes[0]
+	c.EventType = d.table.firstOf(c.EventType, "type", "event_type", "eventtype")
+	d.table.columns = c
+	if d.config["table.include.list"] != "" {
+		d.table.companions = others
+	}
+	// They decide what is pruned, so they are never guessed.
+	d.note("database.table.columns", "the file names no order or time column, so the commands that audit, prune and repair refuse to run",
+		"if the table has such columns, name them as seq and created_at under database.table.columns")
+	return nil
+}
+
+func (t table) firstOf(columns ...string) string {
+	for _, column := range columns {
+		if t.Types[column] != "" {
+			return column
+		}
+	}
+	return spec.NoColumn
+}
+
+// checkPublishable refuses a config that needs more than the publication that apply would make:
+// the inserts of the outbox alone. Its heartbeats or signals would silently never arrive.
+func (d *description) checkPublishable(ctx context.Context, db *pgxpool.Pool) error {
+	if len(d.table.companions) == 0 {
+		return nil
+	}
+	var exists bool
+	err := db.QueryRow(ctx, `select exists (select from pg_publication where pubname = $1)`, d.config.Publication()).Scan(&exists)
+	if err != nil || exists {
+		return err
+	}
+	return fmt.Errorf("it also captures %s, and apply publishes only the outbox; run this first:\ncreate publication %s for table %s, %[1]s",
+		join(d.table.companions), pgx.Identifier{d.config.Publication()}.Sanitize(), d.table)
+}
