@@ -1,14 +1,20 @@
 -- The pipeline that owns this schema, and the one relay that may publish from it.
 create table {{.Schema}}.pipeline (
-    name  text not null,
-    relay text not null check (relay in ('debezium', 'polling', 'none'))
+    name            text not null,
+    -- 'none' means that nobody may publish, and that rows may be in no slot's reach.
+    relay           text not null check (relay in ('debezium', 'polling', 'none')),
+    -- The highest limit that a route has ever had. Producers and topics are sized by it, so that a lower limit
+    -- strands no row that is already in the table or the WAL.
+    max_event_bytes integer not null default 1000000
 );
 create unique index pipeline_has_one_row on {{.Schema}}.pipeline ((true));
 
 create table {{.Schema}}.routes (
     aggregate_type  text primary key,
     topic           text not null check (topic ~ '^[A-Za-z0-9._-]{1,249}$'),
-    max_event_bytes integer not null check (max_event_bytes > 0)
+    max_event_bytes integer not null check (max_event_bytes > 0),
+    -- Set once apply has seen the topic. If it is missing after that, it was deleted, and its events with it.
+    topic_made      boolean not null default false
 );
 
 -- The trigger below does the work of CHECK constraints, which PostgreSQL would parse again for every statement.

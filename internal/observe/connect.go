@@ -1,0 +1,73 @@
+package observe
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/outbox/outbox/internal/connectors"
+	"github.com/outbox/outbox/internal/pipeline"
+)
+
+// Connect is the state of the Connect cluster. Configs in it may hold passwords in clear.
+type Connect struct {
+	Err    error
+	Worker connectors.Worker
+	// Connector is the pipeline's, or nil.
+	Connector *connectors.Connector
+	// Offset is the position from which the connector would start, or nil.
+	// Offsets outlive their connector, but Connect shows them only while there is one.
+	Offset *connectors.Offset
+	// Others holds every other connector by name.
+	Others map[string]connectors.Connector
+}
+
+// ReadConnect reads the Connect cluster alone.
+func ReadConnect(ctx context.Context, p *pipeline.Pipeline) *Connect {
+	c := &Connect{}
+	name := p.Spec.Connector()
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
+		c.Worker, err = p.Connect.Worker(ctx)
+		return err
+	})
+	reads.Go(func() (err error) {
+		c.Others, err = p.Connect.List(ctx)
+		return err
+	})
+	// The list lags behind a create or a delete, and the config does not.
+	var config connectors.Config
+	reads.Go(func() (err error) {
+		if config, err = p.Connect.Config(ctx, name); err == nil {
+			c.Offset, err = ReadOffset(ctx, p)
+		}
+		if errors.Is(err, connectors.ErrNotFound) {
+			config, err = nil, nil
+		}
+		return err
+	})
+	if err := reads.Wait(); err != nil {
+		return &Connect{Err: err}
+	}
+	if config != nil {
+		listed, found := c.Others[name]
+		if !found {
+			listed.Status.Connector.State = connectors.Unassigned
+		}
+		c.Connector = &connectors.Connector{Config: config, Status: listed.Status}
+	}
+	delete(c.Others, name)
+	return c
+}
+
+// ReadOffset returns the position from which the pipeline's connector would start, or nil if it has none.
+func ReadOffset(ctx context.Context, p *pipeline.Pipeline) (*connectors.Offset, error) {
+	offsets, err := p.Connect.Offsets(ctx, p.Spec.Connector())
+	for _, offset := range offsets {
+		if offset.Server == p.Spec.TopicPrefix() {
+			return &offset, nil
+		}
+	}
+	return nil, err
+}

@@ -1,0 +1,66 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	firstPoll = 20 * time.Millisecond
+	lastPoll  = time.Second
+	// quietWait is how long a wait goes unreported, and the time between its reports.
+	quietWait = 5 * time.Second
+)
+
+// Run runs the steps in order, up to the first that fails.
+func (r Runner) Run(ctx context.Context, steps ...Step) error {
+	for i, step := range steps {
+		r.Reportf("[%d/%d] %s", i+1, len(steps), step.Title)
+		if err := step.Do(ctx, r); err != nil {
+			return fmt.Errorf("%s: %w", step.Title, cmp.Or(context.Cause(ctx), err))
+		}
+	}
+	return nil
+}
+
+// Reportf passes a line to Progress.
+func (r Runner) Reportf(format string, args ...any) {
+	if r.Progress != nil {
+		r.Progress(fmt.Sprintf(format, args...))
+	}
+}
+
+// Await calls look until it fails or waits for nothing. Otherwise look returns the words that follow "waiting for",
+// which are reported now and then, and in the error once the runner's patience has run out.
+func (r Runner) Await(ctx context.Context, look func() (waitingFor string, err error)) error {
+	start := time.Now()
+	reported := start
+	for pause := firstPoll; ; pause = min(pause*3/2, lastPoll) {
+		waitingFor, err := look()
+		switch {
+		case err != nil || waitingFor == "":
+			return err
+		case time.Since(start) > r.patience():
+			return fmt.Errorf("gave up after %s of waiting for %s", r.patience(), waitingFor)
+		case time.Since(reported) > quietWait:
+			r.Reportf("  waiting for %s", waitingFor)
+			reported = time.Now()
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+func (r Runner) patience() time.Duration { return cmp.Or(r.Patience, DefaultPatience) }
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}
