@@ -3,11 +3,13 @@ package observe
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/pipeline"
+	"github.com/outbox/outbox/internal/spec"
 )
 
 // Connect is the state of the Connect cluster. Configs in it may hold passwords in clear.
@@ -70,4 +72,25 @@ func ReadOffset(ctx context.Context, p *pipeline.Pipeline) (*connectors.Offset, 
 		}
 	}
 	return nil, err
+}
+
+// OffsetFault says why a connector that starts from the offset would fail or skip rows, or "" if it would not.
+// The answer holds only while the connector is not running, or if the slot was read before the offset and the
+// server's position after it. The words follow "the stored offset".
+func (d *Database) OffsetFault(s *spec.Pipeline, offset *connectors.Offset) string {
+	if offset == nil || d.Slot == nil {
+		return ""
+	}
+	position, slot := LSN(max(offset.LSN, offset.Processed, offset.Commit)), d.Slot.Confirmed
+	if s.Connect.AsWritten || s.Connect.Config["lsn.flush.mode"] != "" {
+		// Such a connector's driver may rightly confirm WAL that held nothing for it.
+		slot = 0
+	}
+	switch {
+	case position > d.LSN:
+		return fmt.Sprintf("%s is ahead of the database's WAL at %s, as after a restore", position, d.LSN)
+	case position < slot:
+		return fmt.Sprintf("%s is behind the slot at %s, which was moved or made anew", position, slot)
+	}
+	return ""
 }
