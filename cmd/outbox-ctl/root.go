@@ -46,7 +46,7 @@ func (a *app) root() *cobra.Command {
 	flags.VarP(&a.format, "output", "o", "text or json")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "go ahead without asking")
 
-	addGroup(root, "Set up", a.initCommand(), a.schemaCommand(), a.devCommand())
+	addGroup(root, "Set up", a.initCommand(), a.schemaCommand(), a.devCommand(), a.doctorCommand())
 
 	addGroup(root, "Provision", a.importCommand())
 

@@ -18,7 +18,7 @@ const (
 func (src source) failover() check.Results {
 	awaited := strings.FieldsFunc(strings.ToLower(src.Settings[awaitedName]), func(r rune) bool { return strings.ContainsRune(`", `, r) })
 	switch {
-	case len(src.Standbys) == 0 && len(awaited) == 0:
+	case len(src.Standbys) == 0 && (len(awaited) == 0 || !src.failsOver()):
 		return check.Results{check.Pass(slotSyncName, "no standby is connected")}
 	case src.Version < failoverVersion:
 		return check.Results{check.Warn(slotSyncName, "before PostgreSQL 17 a standby has no copy of the slot, so a failover loses it",

@@ -55,7 +55,7 @@ func (h hosting) set(name, value string, when takesEffect) string {
 		restart = "# this restarts the instance"
 	case azure:
 		const server = "az postgres flexible-server %s --resource-group GROUP"
-		change = fmt.Sprintf(server+" --server-name SERVER --name %s --value %s", "parameter set", name, value)
+		change = fmt.Sprintf(server+" --server-name SERVER --name %s --value %s", "parameter set", name, shellWord(value))
 		restart = fmt.Sprintf(server+" --name SERVER", "restart")
 	case selfHosted:
 		change, restart = fmt.Sprintf("ALTER SYSTEM SET %s = '%s';", name, value), "-- then restart PostgreSQL"
