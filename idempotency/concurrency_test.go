@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/outbox/outbox/idempotency"
+	"github.com/outbox/outbox/internal/stacktest"
 )
 
 // storm sends 1,000 requests at once, spread over the instances.
@@ -138,4 +139,21 @@ func TestRequestThatFindsNoSlotInTimeGets503(t *testing.T) {
 	gate.open()
 	<-first
 	assert.Equal(t, http.StatusCreated, in.postUntilFree(t, "k").Code)
+}
+
+func TestThroughPgBouncer(t *testing.T) {
+	t.Parallel()
+	b, gate := newBank(t), newGate(t)
+	b.url = stacktest.PgBouncer(t, b.url)
+	config := idempotency.Config{Timeout: time.Hour}
+	in, other := b.instance(config, gate.before(charge)), b.instance(config, gate.before(charge))
+	require.NoError(t, idempotency.Migrate(t.Context(), in.pool))
+
+	first := in.start("slow")
+	<-gate.entered
+	assertProblem(t, other.post("slow"), http.StatusConflict, "key_in_flight")
+	gate.open()
+	assert.Equal(t, http.StatusCreated, (<-first).Code)
+	assert.True(t, replayed(other.post("slow")))
+	b.assertRows(1, 1)
 }

@@ -179,3 +179,12 @@ func TestNewRefusesBadSettings(t *testing.T) {
 		assert.ErrorContains(t, err, setting+" is ")
 	}
 }
+
+// TestExample runs the package's example, which cannot have an Output comment since it needs a database.
+func TestExample(t *testing.T) {
+	b := newBank(t)
+	t.Setenv("DATABASE_URL", b.url)
+	Example()
+	b.assertRows(1, 1)
+	assert.Equal(t, 1, b.count("idempotency.keys where status = 201 and body = 'charge 1'"))
+}

@@ -30,7 +30,7 @@ func startConnector(t *testing.T, p *pipeline.Pipeline) {
 	execute(t, p.DB, "create publication "+name+" for table outbox.events", "select pg_create_logical_replication_slot('"+name+"', 'pgoutput')")
 	_, err := p.Admin.CreateTopic(t.Context(), 1, 1, nil, p.Spec.HeartbeatTopic())
 	require.NoError(t, err)
-	require.NoError(t, p.Connect.Create(t.Context(), connectors.Desired(p.Spec)))
+	require.NoError(t, p.Connect.Create(t.Context(), name, connectors.Desired(p.Spec)))
 	require.NoError(t, p.Connect.Resume(t.Context(), name))
 }
 
