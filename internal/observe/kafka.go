@@ -108,9 +108,11 @@ func settingNames(s *spec.Pipeline) []string {
 	return slices.Compact(names)
 }
 
-func (k *Kafka) readMetadata(ctx context.Context, p *pipeline.Pipeline, topics []string) error {
+// describeTopics is the first thing asked of a cluster, so its error says that the cluster cannot be reached.
+func describeTopics(ctx context.Context, p *pipeline.Pipeline, topics []string) (*kmsg.MetadataResponse, error) {
 	request := kmsg.NewPtrMetadataRequest()
-	for _, topic := range append(topics, offsetsTopic) {
+	request.IncludeTopicAuthorizedOperations = true
+	for _, topic := range topics {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
 	}
 	ctx, cancel := context.WithTimeout(ctx, firstAnswer)
@@ -122,9 +124,16 @@ func (k *Kafka) readMetadata(ctx context.Context, p *pipeline.Pipeline, topics [
 		response, err = request.RequestWith(ctx, p.Kafka)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot reach Kafka at %s: %w", strings.Join(p.Spec.Kafka.Brokers, ","), err)
+		return nil, fmt.Errorf("cannot reach Kafka at %s: %w", strings.Join(p.Spec.Kafka.Brokers, ","), err)
 	}
+	return response, nil
+}
 
+func (k *Kafka) readMetadata(ctx context.Context, p *pipeline.Pipeline, topics []string) error {
+	response, err := describeTopics(ctx, p, append(topics, offsetsTopic))
+	if err != nil {
+		return err
+	}
 	if response.ClusterID != nil {
 		k.ClusterID = *response.ClusterID
 	}
