@@ -1,0 +1,125 @@
+package cursor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/outbox/outbox/internal/pipeline"
+)
+
+// ErrUnsupported marks a job that a mapped table cannot support.
+var ErrUnsupported = errors.New("not possible on this table")
+
+// ErrReplaced says that what was learnt about seqs since Open may no longer hold.
+var ErrReplaced = errors.New("the database was restarted or replaced, or the outbox table rewritten, during the run: run it again")
+
+// Table is the outbox table on the server that Open found.
+//
+// A restore or a failover can hand out a seq a second time, so a set that is held in memory is good for one
+// server only, and a pool or a pooler can reach another one unannounced. Whatever acts on such a set must
+// therefore have Unchanged among its conditions.
+type Table struct {
+	*pipeline.Pipeline
+	// Epoch differs after a restart, a failover, a restore and a TRUNCATE.
+	Epoch string
+}
+
+const epochSQL = `concat_ws('/', extract(epoch from pg_postmaster_start_time()), pg_relation_filenode(@table::text::regclass))`
+
+// Unchanged is an SQL condition that holds while the table is the one that Open found. It needs Args.
+const Unchanged = `(` + epochSQL + ` = @epoch)`
+
+// Open finds the pipeline's outbox table.
+func Open(ctx context.Context, p *pipeline.Pipeline) (Table, error) {
+	if p.Spec.Database == nil {
+		return Table{}, fmt.Errorf("%w: the file of %s names no database; use the file of the team that owns the outbox", ErrUnsupported, p.Spec.Name)
+	}
+	t := Table{Pipeline: p}
+	seq := p.Spec.Database.Outbox().Columns.Seq
+	if seq == "" {
+		return t, fmt.Errorf("%w: %s has no order column; name an integer column that rises in insert order in database.table.columns.seq",
+			ErrUnsupported, p.Events())
+	}
+	var exists bool
+	if err := p.DB.QueryRow(ctx, `select to_regclass($1) is not null`, p.Events()).Scan(&exists); err != nil {
+		return t, fmt.Errorf("find %s: %w", p.Events(), err)
+	} else if !exists {
+		return t, fmt.Errorf("table %s does not exist; run: outbox-ctl apply", p.Events())
+	}
+	var indexed bool
+	err := p.DB.QueryRow(ctx, `select `+epochSQL+`, exists (
+			select from pg_index i join pg_attribute a on a.attrelid = i.indrelid and a.attnum = i.indkey[0]
+			where i.indrelid = @table::text::regclass and a.attname = @seq and i.indisvalid and i.indpred is null)`,
+		t.Args(pgx.NamedArgs{"seq": seq})).Scan(&t.Epoch, &indexed)
+	if err != nil {
+		return t, fmt.Errorf("find %s: %w", p.Events(), err)
+	}
+	if !indexed {
+		return t, fmt.Errorf("%w: no index of %s starts with its order column; run: create index concurrently on %[2]s (%s)",
+			ErrUnsupported, p.Events(), pgx.Identifier{seq}.Sanitize())
+	}
+	return t, nil
+}
+
+// Args returns a statement's own arguments together with those of Unchanged.
+func (t Table) Args(own pgx.NamedArgs) pgx.NamedArgs {
+	args := pgx.NamedArgs{"table": t.Events(), "epoch": t.Epoch}
+	maps.Copy(args, own)
+	return args
+}
+
+// Check returns ErrReplaced unless the table is still the one that Open found.
+func (t Table) Check(ctx context.Context) error {
+	var unchanged bool
+	if err := t.DB.QueryRow(ctx, `select `+Unchanged, t.Args(nil)).Scan(&unchanged); err != nil {
+		return fmt.Errorf("find %s: %w", t.Events(), err)
+	}
+	if !unchanged {
+		return ErrReplaced
+	}
+	return nil
+}
+
+// Column is the SQL for a column of the table, which every statement calls e.
+func Column(name string) string { return pgx.Identifier{"e", name}.Sanitize() }
+
+// Seq is the SQL for the order column.
+func (t Table) Seq() string { return Column(t.Spec.Database.Outbox().Columns.Seq) }
+
+// CreatedAt is the SQL for a row's insert time, which is NULL in a mapped table that does not record it.
+func (t Table) CreatedAt() string {
+	if name := t.Spec.Database.Outbox().Columns.CreatedAt; name != "" {
+		return Column(name) + "::timestamptz"
+	}
+	return "null::timestamptz"
+}
+
+// NeedTime refuses a mapped table that does not record when its rows were inserted.
+func (t Table) NeedTime() error {
+	if t.Spec.Database.Outbox().Columns.CreatedAt == "" {
+		return fmt.Errorf("%w: %s has no time column; name the column that holds a row's insert time in database.table.columns.created_at",
+			ErrUnsupported, t.Events())
+	}
+	return nil
+}
+
+// Route is the SQL for the text that decides a row's topic. TopicOf turns it into that topic.
+func (t Table) Route() string {
+	columns := t.Spec.Database.Outbox().Columns
+	if columns.Topic != "" {
+		return "coalesce(" + Column(columns.Topic) + "::text, '')"
+	}
+	return "coalesce(" + Column(columns.AggregateType) + "::text, '')"
+}
+
+// TopicOf returns the topic for a value of Route.
+func (t Table) TopicOf(route string) string {
+	if t.Spec.OwnsTable() || t.Spec.Database.Table.Columns.Topic != "" {
+		return route
+	}
+	return t.Spec.TopicFor(route)
+}
