@@ -3,7 +3,6 @@ package cursor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -32,18 +31,31 @@ type Query struct {
 	Args           pgx.NamedArgs
 	// Scan is called for each row, while the rest are still coming, and returns the row's seq.
 	Scan func(pgx.CollectableRow) (int64, error)
+	// Paged, if set, is called by Walk after each page, and says whether to go on.
+	Paged func() (bool, error)
+}
+
+// Seqs is a query that only collects the seqs of its rows.
+func (t Table) Seqs(into *Builder) Query {
+	return Query{Columns: t.Seq(), Scan: func(row pgx.CollectableRow) (int64, error) {
+		seq, err := pgx.RowTo[int64](row)
+		into.Add(seq)
+		return seq, err
+	}}
 }
 
 // Page reads the first PageRows rows that are in the set, in one snapshot.
 // It returns the seq of the last one, and whether there may be more. A replaced table has no rows.
 func (t Table) Page(ctx context.Context, db Batcher, in Set, q Query) (last int64, more bool, err error) {
 	// Sorting the result again would hold a whole page in the server, so the order of the join is checked instead.
-	sql := fmt.Sprintf(`select %[1]s from unnest(@in::int8multirange) run, lateral (
-			select * from %[2]s e where %[3]s >= lower(run) and %[3]s < upper(run) and (%[4]s) order by %[3]s limit %[5]d
+	sql := fmt.Sprintf(`select e.* from unnest(@in::int8multirange) run, lateral (
+			select %[1]s from %[2]s e where %[3]s >= lower(run) and %[3]s < upper(run) and (%[4]s) order by %[3]s limit %[5]d
 		) e where %[6]s limit %[5]d`, q.Columns, t.Events(), t.Seq(), cmp.Or(q.Where, "true"), PageRows, Unchanged)
 	args := t.Args(q.Args)
 	args["in"] = in.String()
 
+	ctx, abandon := context.WithCancel(ctx)
+	defer abandon()
 	var count int
 	var batch pgx.Batch
 	batch.Queue(FollowIndex)
@@ -51,6 +63,7 @@ func (t Table) Page(ctx context.Context, db Batcher, in Set, q Query) (last int6
 		for ; rows.Next(); count++ {
 			seq, err := q.Scan(rows)
 			if err != nil {
+				abandon() // or pgx would read the rest of the page, which may be gigabytes
 				return err
 			}
 			if count > 0 && seq <= last {
@@ -66,9 +79,6 @@ func (t Table) Page(ctx context.Context, db Batcher, in Set, q Query) (last int6
 	return last, count == PageRows, nil
 }
 
-// ErrStop ends a Walk early when Scan returns it.
-var ErrStop = errors.New("read enough")
-
 // Walk reads every row that is in the set. Each page has its own snapshot, so a row that commits meanwhile may be
 // passed over. No row is passed over and followed by a later one of its aggregate if the set ends at a seq that
 // was visible beforehand: the later row's writer had waited for the earlier one's commit.
@@ -76,10 +86,15 @@ func (t Table) Walk(ctx context.Context, in Set, q Query) error {
 	for in.Runs() > 0 {
 		head := in.Head(pageRuns)
 		last, more, err := t.Page(ctx, t.DB, head, q)
-		if errors.Is(err, ErrStop) {
-			break
-		} else if err != nil {
+		if err != nil {
 			return err
+		}
+		if q.Paged != nil {
+			if goOn, err := q.Paged(); err != nil {
+				return err
+			} else if !goOn {
+				break
+			}
 		}
 		if !more {
 			last = head.Last()

@@ -63,6 +63,9 @@ func (b *Builder) add(s span) {
 // Runs is the number of unbroken runs of seqs.
 func (s Set) Runs() int { return len(s.spans) }
 
+// First returns the lowest seq of a set that is not empty.
+func (s Set) First() int64 { return s.spans[0].lo }
+
 // Last returns the highest seq, or math.MinInt64 for the empty set.
 func (s Set) Last() int64 {
 	if len(s.spans) == 0 {

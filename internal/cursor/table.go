@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/outbox/outbox/internal/pipeline"
+	"github.com/outbox/outbox/internal/spec"
 )
 
 // ErrUnsupported marks a job that a mapped table cannot support.
@@ -122,4 +125,10 @@ func (t Table) TopicOf(route string) string {
 		return route
 	}
 	return t.Spec.TopicFor(route)
+}
+
+// RoutesOf returns the values of Route that lead to the topic.
+func (t Table) RoutesOf(topic string) []string {
+	candidates := slices.AppendSeq([]string{topic, strings.TrimPrefix(topic, spec.TopicStart)}, maps.Keys(t.Spec.Routes))
+	return slices.DeleteFunc(candidates, func(route string) bool { return t.TopicOf(route) != topic })
 }

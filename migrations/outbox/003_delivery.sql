@@ -9,9 +9,7 @@ create table {{.Schema}}.relay (
     leader    text,
     seen_at   timestamptz,
     -- Why the last attempt failed; NULL once one has succeeded.
-    failure   text,
-    -- Who has told the relay, of either kind, to stand still.
-    held_by   text check (held_by in ('pause', 'recover'))
+    failure   text
 );
 create unique index relay_has_one_row on {{.Schema}}.relay ((true));
 insert into {{.Schema}}.relay default values;
