@@ -114,21 +114,21 @@ func (q *Queue[T]) Take(bounds Bounds) []*Item[T] {
 }
 
 // takeFrom reports mustWait when the next item is exclusive and other batches have yet to finish.
-func (q *Queue[T]) takeFrom(ready *readyLines[T], room Bounds) (batch []*Item[T], mustWait bool) {
+func (q *Queue[T]) takeFrom(turns *readyLines[T], room Bounds) (batch []*Item[T], mustWait bool) {
 	fits := func(it *Item[T]) bool {
 		return batch == nil || len(batch) < min(room.Items, it.limit()) && it.Size <= room.Bytes
 	}
-	for l := ready.first; l != nil; l = ready.first {
+	for l := turns.first; l != nil; l = turns.first {
 		switch {
 		case l.first == nil || !q.runnable(l.first):
-			ready.popFront().state = waiting
+			turns.popFront().state = waiting
 			continue
 		case l.first.Exclusive && q.batches > 0:
 			return batch, true
 		case !fits(l.first):
 			return batch, false
 		}
-		ready.popFront().state = running
+		turns.popFront().state = running
 		for it := l.first; it != nil && q.runnable(it) && fits(it); it = it.next {
 			it.taken = true
 			batch = append(batch, it)

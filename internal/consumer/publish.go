@@ -1,0 +1,136 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/outbox/outbox/internal/record"
+)
+
+const (
+	unpublishedSQL = `select ` + recordColumns + `, seq, failed_at, reason, error, coalesce(stack, '') from (
+		select *, ` + bytesBefore + ` as bytes_before from (
+			select * from dedupe.parked where group_id = $1::int and unpublished and ` + inPartitionsSQL + `
+			order by seq limit 200) page) sized
+		where bytes_before < 512 * 1024 order by seq`
+	// A row that has failed again meanwhile is published again.
+	publishedSQL = `update dedupe.parked p set unpublished = false from unnest($1::int8[], $2::timestamptz[]) published (seq, failed_at)
+		where p.seq = any($1::int8[]) and p.seq = published.seq and p.failed_at = published.failed_at`
+)
+
+// publish copies a page of dead letters to their topics. The database has them already, so no event waits for this. A crash
+// can copy one twice.
+func (s *session) publish(ctx context.Context) error {
+	s.mu.Lock()
+	group, places := s.group, s.places()
+	s.mu.Unlock()
+	if len(places) == 0 {
+		return nil
+	}
+	var seqs []int64
+	var failedAts []time.Time
+	topics, numbers := columnsOf(places)
+	rows, _ := s.pool.Query(ctx, unpublishedSQL, group, topics, numbers)
+	letters, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (letter record.DeadLetter, err error) {
+		var seq int64
+		var failedAt time.Time
+		letter.Group = s.config.Group
+		letter.Original, err = scanRecord(row, &seq, &failedAt, &letter.Class, &letter.Message, &letter.Stack)
+		seqs, failedAts = append(seqs, seq), append(failedAts, failedAt)
+		return letter, err
+	})
+	if err != nil || len(letters) == 0 {
+		return err
+	}
+
+	records := make([]*kgo.Record, len(letters))
+	byRecord := map[*kgo.Record]record.DeadLetter{}
+	for i, letter := range letters {
+		records[i] = letter.Record(maxDeadLetterBytes)
+		byRecord[records[i]] = letter
+	}
+	if err := s.createTopics(ctx, records); err != nil {
+		return err
+	}
+	results, err := s.produce(ctx, records...)
+	if err != nil {
+		return err
+	}
+	for _, result := range results {
+		if tooLarge(result.Err) {
+			result.Err = s.publishAlone(ctx, byRecord[result.Record])
+		}
+		if result.Err != nil {
+			return fmt.Errorf("publish to %s: %w", result.Record.Topic, result.Err)
+		}
+	}
+	s.publishDue.signal() // there may be more
+	_, err = s.pool.Exec(ctx, publishedSQL, seqs, failedAts)
+	return err
+}
+
+// produce returns when ctx ends, as the client does not while a request that it has sent is unanswered.
+func (s *session) produce(ctx context.Context, records ...*kgo.Record) (kgo.ProduceResults, error) {
+	done := make(chan kgo.ProduceResults, 1)
+	go func() { done <- s.kafka.ProduceSync(ctx, records...) }()
+	select {
+	case results := <-done:
+		return results, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("publish to %s: %w", records[0].Topic, ctx.Err())
+	}
+}
+
+func tooLarge(err error) bool {
+	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
+}
+
+// publishAlone leaves out more and more until the topic takes the record: the stack and the message, the value, the rest.
+// Trying needs no right to read the topic's settings.
+func (s *session) publishAlone(ctx context.Context, letter record.DeadLetter) (err error) {
+	const pointerBytes = 2 << 10
+	withoutValue := pointerBytes + len(letter.Original.Key)
+	for _, h := range letter.Original.Headers {
+		withoutValue += 16 + len(h.Key) + len(h.Value)
+	}
+	for _, limit := range []int{maxDeadLetterBytes, withoutValue + len(letter.Original.Value), withoutValue, pointerBytes} {
+		var results kgo.ProduceResults
+		if results, err = s.produce(ctx, letter.Record(limit)); err == nil {
+			err = results.FirstErr()
+		}
+		if !tooLarge(err) {
+			break
+		}
+	}
+	return err
+}
+
+// createTopics makes the dead-letter topics that outbox-ctl apply has not.
+func (s *session) createTopics(ctx context.Context, records []*kgo.Record) error {
+	admin := kadm.NewClient(s.kafka)
+	known := map[string]bool{}
+	for _, r := range records {
+		if known[r.Topic] {
+			continue
+		}
+		known[r.Topic] = true
+		topics, err := admin.ListTopics(ctx, r.Topic)
+		if err == nil && errors.Is(topics[r.Topic].Err, kerr.UnknownTopicOrPartition) {
+			const brokersDefault = -1
+			limit := strconv.Itoa(record.DeadLetterLimit(record.DefaultMaxEventSize))
+			_, err = admin.CreateTopic(ctx, 1, brokersDefault, map[string]*string{"max.message.bytes": &limit}, r.Topic)
+		}
+		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+			return fmt.Errorf("find or create topic %s, as outbox-ctl apply would: %w", r.Topic, err)
+		}
+	}
+	return nil
+}
