@@ -26,6 +26,9 @@ type Imported struct {
 
 // Import describes the named connector, its table and its topics as they are. It changes nothing.
 func Import(ctx context.Context, variables spec.Variables, name string) (Imported, error) {
+	if !spec.IsConnectorName(name) {
+		return Imported{}, spec.Invalid("the connector's name %s", spec.ConnectorNameRule)
+	}
 	servers, err := open(ctx, variables)
 	if err != nil {
 		return Imported{}, err

@@ -64,6 +64,8 @@ func parseConnector(file spec.File) (connectors.Config, error) {
 	switch innerName := strings.TrimSpace(config["name"]); {
 	case outerName == "" && innerName == "":
 		fault(`the connector has no name: add "name": "…"`)
+	case !spec.IsConnectorName(cmp.Or(outerName, innerName)):
+		fault("name %s", spec.ConnectorNameRule)
 	case outerName != "" && innerName != "" && outerName != innerName:
 		fault("the connector is called both %q and %q", outerName, innerName)
 	}

@@ -14,23 +14,27 @@ type Config map[string]string
 const hidden = "[hidden]"
 
 var (
-	secretKey = regexp.MustCompile(`(?i)password|passwd|secret|token$|credentials?$|jaas\.config|user\.info|(api|access|private|keystore|license)[._-]?key$`)
-	// secretValue matches credentials inside a URL, whatever its key.
-	secretValue = regexp.MustCompile(`(?i)://[^/@\s]*:[^/@\s]+@|[?&;](ssl)?password=`)
+	secretKey = regexp.MustCompile(`(?i)(password|passwd|secret|token|credentials?|user\.info|(api|access|private|keystore|license|secret)[._-]?key)$`)
+	// embeddedSecret matches a password within a URL, a JAAS line or a driver's options.
+	embeddedSecret = regexp.MustCompile(`(?i)(://[^/@\s:]*:)[^/@\s]+(@)|((?:password|secret|secretkey|token)\s*=\s*)(?:"[^"]+"|'[^']+'|[^\s&;"']+)`)
 	// placeholder matches what a worker's config provider resolves.
 	placeholder = regexp.MustCompile(`\$\{[^}:]+:[^}]+\}`)
-	// embeddedPlaceholder matches a login whose password is a placeholder, as in a JAAS line or a URL.
-	embeddedPlaceholder = regexp.MustCompile(`(?i)(password|secret)\s*=\s*["']?\$\{[^}:]+:[^}]+\}|:\$\{[^}:]+:[^}]+\}(@|$)`)
 	// mask matches what some distributions of Connect return in place of a secret.
 	mask = regexp.MustCompile(`^(\*+|•+|\[hidden\])$`)
 )
 
-// isLiteralSecret reports whether the value is a secret itself, and not a pointer to one.
+// isLiteralSecret reports whether the value holds a secret itself, and not a pointer to one.
 func isLiteralSecret(key, value string) bool {
-	if placeholder.ReplaceAllString(value, "") == "" || embeddedPlaceholder.MatchString(value) {
+	literal := placeholder.ReplaceAllString(value, "")
+	if strings.HasSuffix(key, "user.info") && strings.HasSuffix(literal, ":") { // user:${env:PASSWORD}
 		return false
 	}
-	return secretKey.MatchString(key) || secretValue.MatchString(value)
+	return literal != "" && secretKey.MatchString(key) || embeddedSecret.MatchString(literal)
+}
+
+// hideEmbedded removes the passwords that can be told by their surroundings.
+func hideEmbedded(text string) string {
+	return embeddedSecret.ReplaceAllString(text, "${1}${3}"+hidden+"${2}")
 }
 
 // literalSecrets returns the keys, sorted, whose values are secrets in clear.
@@ -54,7 +58,7 @@ func (c Config) scrub(text string) string {
 			text = strings.ReplaceAll(text, secret, hidden)
 		}
 	}
-	return text
+	return hideEmbedded(text)
 }
 
 // Change is one setting that differs. It is safe to print.
@@ -74,7 +78,7 @@ func Diff(stored, want Config) []Change {
 	for _, key := range slices.Compact(keys) {
 		old, had := stored[key]
 		wanted, has := want[key]
-		if addedByConnect(key) || had && has && (old == wanted || mask.MatchString(old) && secretKey.MatchString(key)) {
+		if addedByConnect(key) || had && has && (old == wanted || isMasked(key, old)) {
 			continue
 		}
 		change := Change{Key: key}
@@ -90,3 +94,7 @@ func Diff(stored, want Config) []Change {
 }
 
 func addedByConnect(key string) bool { return key == "name" || strings.HasPrefix(key, "__internal.") }
+
+func isMasked(key, value string) bool {
+	return mask.MatchString(value) && (secretKey.MatchString(key) || strings.HasSuffix(key, "jaas.config"))
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -53,9 +52,6 @@ func login(db spec.ConnectDatabase) Config {
 		"database.dbname":   db.Name,
 		"database.user":     db.User,
 		"database.sslmode":  string(db.SSLMode),
-	}
-	if !placeholder.MatchString(db.Name) {
-		config["database.dbname"] = url.QueryEscape(db.Name) // Debezium pastes it into a JDBC URL
 	}
 	if db.Password != "" {
 		config["database.password"] = string(db.Password)

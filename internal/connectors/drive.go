@@ -11,7 +11,7 @@ import (
 
 // Create makes the connector and returns once it is Stopped, so that its leftover offsets can be
 // compared with the slot before it reads anything. Resume starts it.
-// Finding it there with the same config is a success, in whatever state: an earlier attempt has landed.
+// Finding it there with the same config is no error: an earlier attempt has landed.
 func (c *Client) Create(ctx context.Context, name string, config Config) error {
 	request := struct {
 		Name   string `json:"name"`
@@ -21,13 +21,15 @@ func (c *Client) Create(ctx context.Context, name string, config Config) error {
 	err := c.submit(ctx, http.MethodPost, "/connectors", config, request, nil)
 	if alreadyExists(err) {
 		if stored, readErr := c.Config(ctx, name); readErr == nil && len(Diff(stored, config)) == 0 {
-			return nil
+			err = nil
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return c.await(ctx, name, Stopped)
+	// Not a wait for Stopped: one that somebody has resumed meanwhile never will be.
+	_, _, err = c.poll(ctx, name, c.patience.state, func(s Status) bool { return s.Connector.State != Unassigned })
+	return err
 }
 
 // Update replaces the config of an existing connector, which keeps its state and its offsets.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 )
 
@@ -144,7 +143,6 @@ func (c *Client) Topics(ctx context.Context, name string) ([]string, error) {
 // Validation is what the worker says of a config.
 type Validation struct {
 	Errors map[string][]string // by key; a failure to reach the database is on database.hostname
-	Keys   []string            // the keys that this worker's plugins define, sorted
 }
 
 // Validate has the worker check a config, which includes logging in to the database.
@@ -165,12 +163,10 @@ func (c *Client) Validate(ctx context.Context, config Config) (Validation, error
 	}
 	v := Validation{Errors: map[string][]string{}}
 	for _, a := range answer.Configs {
-		v.Keys = append(v.Keys, a.Value.Name)
 		for _, message := range a.Value.Errors {
 			v.Errors[a.Value.Name] = append(v.Errors[a.Value.Name], config.scrub(oneLine(message)))
 		}
 	}
-	slices.Sort(v.Keys)
 	return v, nil
 }
 

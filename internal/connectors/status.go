@@ -57,7 +57,7 @@ func (s Status) State() State {
 func (s Status) Failure() string {
 	for _, part := range append([]Instance{s.Connector}, s.Tasks...) {
 		if part.State == Failed {
-			return cmp.Or(RootCause(part.Trace), "Connect gives no reason; see the worker's log")
+			return cmp.Or(rootCause(part.Trace), "Connect gives no reason; see the worker's log")
 		}
 	}
 	return ""
@@ -80,8 +80,8 @@ var (
 	javaPackage = regexp.MustCompile(`^([a-z_]\w*\.)+`)
 )
 
-// RootCause reduces a Java stack trace to one line: its innermost exception that has a message.
-func RootCause(trace string) string {
+// rootCause reduces a Java stack trace to one line: its innermost exception that has a message.
+func rootCause(trace string) string {
 	var cause string
 	for exception := range strings.SplitSeq(trace, "\nCaused by: ") {
 		lines := strings.Split(exception, "\n")
@@ -92,5 +92,5 @@ func RootCause(trace string) string {
 			cause = text
 		}
 	}
-	return javaPackage.ReplaceAllString(cause, "")
+	return hideEmbedded(javaPackage.ReplaceAllString(cause, ""))
 }

@@ -70,10 +70,9 @@ func (c *Connect) fillDatabase(databaseURL Secret) {
 	}
 	db := &c.Database
 	rawPort, _ := strconv.ParseUint(c.Config["database.port"], 10, 16)
-	rawName, _ := url.QueryUnescape(c.Config["database.dbname"]) // it is part of a JDBC URL
 	db.Host = cmp.Or(c.Config["database.hostname"], db.Host, onlyHost(own))
 	db.Port = cmp.Or(uint16(rawPort), db.Port, own.Port)
-	db.Name = cmp.Or(rawName, db.Name, own.Database, own.User)
+	db.Name = cmp.Or(c.Config["database.dbname"], db.Name, own.Database, own.User)
 	db.User = cmp.Or(c.Config["database.user"], db.User, own.User)
 	db.SSLMode = cmp.Or(db.SSLMode, sslMode(own))
 	if u, err := url.Parse(string(databaseURL)); err == nil {

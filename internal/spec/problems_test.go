@@ -110,6 +110,8 @@ var faults = map[string]string{
 	edit(`8083"`, `8083", external: true`):                              "f:4:16: connect.url is never called",
 	edit(`8083"`, `8083", config: {slot.name: A-b}`):                    "f:4:50: connect.config.slot.name must be 1 to 63",
 	edit(`8083"`, `8083", as_written: true, config: {topic.prefix: p}`): "f:4:53: connect.as_written needs database.table",
+	edit(`8083"`, `8083", config: {name: a/b}`):                         "f:4:50: connect.config.name cannot be . or .., nor hold /",
+	edit("${DB}", "postgres://db/a+b"):                                  "f:4:1: connect.database.name holds +, %, / or ?",
 	edit("http://localhost", "u:hunter2@localhost"):                     "f:4:16: connect.url is not a usable URL",
 	edit(`url: "http://localhost:8083"`, ""):                            "f:4:1: connect.url is missing",
 	edit(`database: {url: "${DB}"}`, "consumers: {g: {topics: t}}"):     "f:4:1: connect needs a database",

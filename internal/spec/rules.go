@@ -127,6 +127,7 @@ func (p *Pipeline) checkConnect() {
 	for _, key := range []string{"name", "publication.name", "topic.prefix"} {
 		s.require(!strings.Contains(c.Config[key], "${"), path{"connect", "config", key}, "cannot be a placeholder, since outbox-ctl must know it too")
 	}
+	s.require(IsConnectorName(p.Connector()) || c.Config["name"] == "", path{"connect", "config", "name"}, "%s", ConnectorNameRule)
 	if c.AsWritten {
 		s.require(p.Database.Table != nil, at.with("as_written"), "needs database.table, to say which table the connector reads")
 		s.require(!s.has("connect", "database"), at.with("database"), "has no effect with as_written: use the database.* keys of connect.config")
@@ -134,6 +135,9 @@ func (p *Pipeline) checkConnect() {
 	} else if s.isSound(path{"database", "url"}) {
 		s.require(hostName.MatchString(c.Database.Host) || strings.Contains(c.Database.Host, "${"), path{"connect", "database", "host"},
 			"must be one name or IPv4 address: Debezium cannot use a socket, an IPv6 address or several hosts")
+		// Debezium pastes the name into a JDBC URL, and looks its slot up by the same text, so no escaping works.
+		s.require(!strings.ContainsAny(c.Database.Name, "+%/?") || strings.Contains(c.Database.Name, "${"), path{"connect", "database", "name"},
+			"holds +, %%, / or ?, with which Debezium cannot reach a database: rename the database, or use relay: polling")
 	}
 }
 
@@ -144,6 +148,14 @@ func (s *source) checkTopic(topic string, at path) {
 
 // IsTopic reports whether Kafka allows the name.
 func IsTopic(name string) bool { return topicName.MatchString(name) && name != "." && name != ".." }
+
+// ConnectorNameRule says, in words that follow a name, why IsConnectorName refuses it.
+const ConnectorNameRule = `cannot be . or .., nor hold /, \, % or a control character: Connect would create the connector, but refuse every URL of it`
+
+// IsConnectorName reports whether Connect's web server lets a URL name such a connector.
+func IsConnectorName(name string) bool {
+	return isPrintable(name) && !strings.ContainsAny(name, `/\%`) && name != "." && name != ".."
+}
 
 var notInName = regexp.MustCompile(`^[^a-z]+|[^a-z0-9_-]+`)
 
