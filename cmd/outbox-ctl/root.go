@@ -48,7 +48,7 @@ func (a *app) root() *cobra.Command {
 
 	addGroup(root, "Set up", a.initCommand(), a.schemaCommand(), a.devCommand(), a.doctorCommand())
 
-	addGroup(root, "Provision", a.importCommand())
+	addGroup(root, "Provision", a.importCommand(), a.takingConnectorJSON(a.planCommand()), a.takingConnectorJSON(a.applyCommand()))
 
 	addGroup(root, "Drive the connector")
 

@@ -64,3 +64,20 @@ func sleep(ctx context.Context, d time.Duration) error {
 		return nil
 	}
 }
+
+// during runs one long call under the rules of Await, with look to say what it waits for or to end it with an error.
+func (r Runner) during(ctx context.Context, look func(context.Context) (string, error), call func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		cancel(r.Await(ctx, func() (string, error) { return look(ctx) }))
+	}()
+	err := call(ctx)
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
+	cancel(nil)
+	<-watched
+	return err
+}

@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/outbox/outbox/internal/connectors"
+	"github.com/outbox/outbox/internal/observe"
+	"github.com/outbox/outbox/internal/spec"
+)
+
+// PutConnector returns the step, if one is needed, that gives the connector its config. A new one is left stopped.
+// s must have gone through Sized, and stored is nil where there is no connector.
+func PutConnector(s *spec.Pipeline, stored *connectors.Connector) []Step {
+	name, config := s.Connector(), connectors.Desired(s)
+	change, put := Change{Action: Create, Kind: "connector", Name: name}, (*connectors.Client).Create
+	var old connectors.Config
+	if stored != nil {
+		change.Action, put, old = Update, (*connectors.Client).Update, stored.Config
+	}
+	for _, difference := range connectors.Diff(old, config) {
+		change.Settings = append(change.Settings, Setting(difference))
+	}
+	if len(change.Settings) == 0 {
+		return nil
+	}
+	step := titled(string(change.Action), []Change{change})
+	step.Do = func(ctx context.Context, r Runner) error { return put(r.Connect, ctx, name, config) }
+	return []Step{step}
+}
+
+// StopConnector returns the step that ends the connector's task.
+func StopConnector(s *spec.Pipeline) Step {
+	return connectorState("stop", s, connectors.Stopped, func(ctx context.Context, r Runner) error {
+		return r.Connect.Stop(ctx, s.Connector())
+	})
+}
+
+// StartConnector returns the step that gets the connector running from any state.
+// A stopped one is started only if its stored offset fits the slot.
+func StartConnector(s *spec.Pipeline) Step {
+	return connectorState("start", s, connectors.Running, func(ctx context.Context, r Runner) error {
+		status, err := r.Connect.Status(ctx, s.Connector())
+		if err != nil {
+			return err
+		}
+		switch status.State() {
+		case connectors.Failed:
+			err = r.Connect.Restart(ctx, s.Connector())
+		case connectors.Stopped:
+			err = r.offsetFitsSlot(ctx)
+		default:
+		}
+		if err != nil {
+			return err
+		}
+		return r.Connect.Resume(ctx, s.Connector())
+	})
+}
+
+func connectorState(verb string, s *spec.Pipeline, to connectors.State, do func(context.Context, Runner) error) Step {
+	step := titled(verb, []Change{{Update, "connector", s.Connector(), []Setting{Added("state", to)}}})
+	step.Do = do
+	return step
+}
+
+// offsetFitsSlot matters most for a connector that was just made, whose predecessor's offset no plan could see.
+func (r Runner) offsetFitsSlot(ctx context.Context) error {
+	offset, err := observe.ReadOffset(ctx, r.Pipeline)
+	db := observe.ReadDatabase(ctx, r.Pipeline)
+	if err := cmp.Or(err, db.Err); err != nil {
+		return err
+	}
+	if fault := db.OffsetFault(r.Spec, offset); fault != "" {
+		return fmt.Errorf("the stored offset %s, so the connector stays stopped; outbox-ctl plan shows the way on", fault)
+	}
+	return nil
+}
+
+// ForgetOffsets returns the step that has the stopped connector start from its slot.
+func ForgetOffsets(s *spec.Pipeline) Step {
+	return Step{Title: "remove any stored offset of connector " + s.Connector(), Do: func(ctx context.Context, r Runner) error {
+		offsets, err := r.Connect.Offsets(ctx, s.Connector())
+		if err != nil || len(offsets) == 0 {
+			return err
+		}
+		return r.Connect.DeleteOffsets(ctx, s.Connector())
+	}}
+}
+
+func deleteConnector(s *spec.Pipeline) Step {
+	step := titled("delete", []Change{{Action: Delete, Kind: "connector", Name: s.Connector()}})
+	step.Do = func(ctx context.Context, r Runner) error {
+		if err := r.Connect.Delete(ctx, s.Connector()); !errors.Is(err, connectors.ErrNotFound) {
+			return err
+		}
+		return nil
+	}
+	return step
+}
+
+// removeStream removes what there is of the connector, the slot and the publication. The publication goes last: a
+// slot that outlived it would skip rows in silence.
+func (p planner) removeStream() {
+	db := p.Database
+	if p.connector() != nil {
+		p.Add(StopConnector(p.s), ForgetOffsets(p.s), deleteConnector(p.s))
+	} else {
+		p.needsIdleSlot("it can be dropped")
+	}
+	if db.Slot != nil && db.Slot.Database == db.Name {
+		p.Add(DropSlot(p.s))
+	}
+	if db.Publication == nil {
+		return
+	}
+	sharers := p.others(func(c connectors.Config) bool { return c.Publication() == p.s.Publication() })
+	if db.Publication.Shared || len(sharers) > 0 {
+		p.Notef("publication %s stays, since other tables or connectors use it", p.s.Publication())
+		return
+	}
+	p.Add(dropPublication(p.s))
+}

@@ -1,0 +1,188 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/outbox/outbox/internal/connectors"
+	"github.com/outbox/outbox/internal/spec"
+)
+
+// debezium plans the publication, the slot and the connector.
+func (p planner) debezium() {
+	p.configIsSound()
+	if p.s.OwnsTable() && p.Database.Relay() != spec.Debezium {
+		p.startOwn()
+		return
+	}
+	switch broken := p.brokenPosition(); {
+	case broken != "" && p.refuseGap(broken):
+	case broken != "" || !p.established():
+		p.startMapped()
+	default:
+		p.keepStreaming()
+	}
+}
+
+// brokenPosition says why the stream cannot go on from where it is, or returns "".
+func (p planner) brokenPosition() string {
+	db, stored := p.Database, p.connector()
+	switch fault := db.PublicationFault(p.s); {
+	case !p.established():
+		return ""
+	case db.Slot != nil && db.Slot.Lost():
+		return fmt.Sprintf("slot %s is lost", p.s.Slot())
+	case db.Slot == nil || db.Slot.Confirmed == 0:
+		return fmt.Sprintf("slot %s does not exist", p.s.Slot())
+	case fault != "":
+		return fmt.Sprintf("publication %s %s", p.s.Publication(), fault)
+	case stored == nil || db.Slot.Active():
+		return ""
+	}
+	if state := stored.Status.State(); state != connectors.Stopped && state != connectors.Failed {
+		return "" // its offset and the slot were not read at one moment
+	}
+	return prefixed("the stored offset ", db.OffsetFault(p.s, p.offset()))
+}
+
+func (p planner) refuseGap(broken string) bool {
+	refusal := Refusal{
+		Name:   "position_lost",
+		Reason: broken + ": a fresh start would skip the events since the last one that was sent",
+		Way:    "they are still in " + table(p.s) + "; run: outbox-ctl recover",
+	}
+	if !p.s.OwnsTable() {
+		refusal.Allow = Gap
+		if p.s.Connect.AsWritten || p.s.Database.Table.Columns.Seq == "" {
+			refusal.Way = "stop the writers, apply with --allow " + string(Gap) + ", and insert the skipped events again"
+		}
+	}
+	return p.refuse(refusal)
+}
+
+// startOwn hands our table to Debezium. The table holds every row that is not yet published, and those are sent from
+// there, so whatever an earlier slot or connector has left can go.
+func (p planner) startOwn() {
+	db := p.Database
+	if db.Owner == nil && p.offset() != nil {
+		p.refuse(Refusal{
+			Name: "position_lost", Allow: Gap,
+			Reason: fmt.Sprintf("connector %s has a stored offset, and this database has no such pipeline", p.s.Connector()),
+			Way:    "check database.url; if the database was rebuilt, pass --allow " + string(Gap) + " to start afresh",
+		})
+	}
+	p.standStill()
+	p.renewSlot()
+	if p.Connect != nil {
+		p.Add(PutConnector(Sized(p.s, p.Observation), p.connector())...)
+		p.Add(ForgetOffsets(p.s))
+	}
+	p.Add(toDebezium(db.Relay())...)
+	p.start()
+}
+
+// startMapped begins a mapped table's stream at the present moment, or at its slot if that is sound.
+func (p planner) startMapped() {
+	db, broken := p.Database, p.established()
+	if fault := db.PublicationFault(p.s); fault != "" && db.Publication != nil && db.Table != nil {
+		p.refuse(Refusal{
+			Name:   "foreign_publication",
+			Reason: fmt.Sprintf("publication %s %s, and others may depend on it as it is", p.s.Publication(), fault),
+			Way:    "correct it with ALTER PUBLICATION, or name a new one as publication.name in the connector's config",
+		})
+	}
+	if db.Slot == nil && !broken && !takesSnapshot(p.s) {
+		p.Notef("rows that are already in %s are not published", table(p.s))
+	}
+	p.standStill()
+	if broken && p.connector() != nil {
+		p.Add(ForgetOffsets(p.s))
+	}
+	p.renewSlot()
+	if p.Connect != nil {
+		p.Add(PutConnector(Sized(p.s, p.Observation), p.connector())...)
+		if slices.Contains(p.Allow, Gap) && p.connector() == nil {
+			p.Add(ForgetOffsets(p.s))
+		}
+	}
+	p.start()
+}
+
+func takesSnapshot(s *spec.Pipeline) bool {
+	return !slices.Contains([]string{"no_data", "never"}, connectors.Desired(s)["snapshot.mode"])
+}
+
+// standStill has nothing read the slot.
+func (p planner) standStill() {
+	switch stored := p.connector(); {
+	case p.Connect == nil:
+		p.needsIdleSlot("the pipeline can be started afresh")
+	case stored != nil && stored.Status.State() != connectors.Stopped:
+		p.Add(StopConnector(p.s))
+	}
+}
+
+func (p planner) needsIdleSlot(before string) {
+	if slot := p.Database.Slot; slot != nil && slot.Active() && slot.Confirmed != 0 {
+		p.refuse(Refusal{
+			Name:   "slot_in_use",
+			Reason: fmt.Sprintf("slot %s is being read by process %d, which must stop before %s", slot.Name, slot.ActivePID, before),
+			Way:    fmt.Sprintf("stop connector %s where it runs; if that is gone for good: select pg_terminate_backend(%d)", p.s.Connector(), slot.ActivePID),
+		})
+	}
+}
+
+// renewSlot ends with a sound publication, and a slot that is younger than it: decoding cannot use a publication in
+// WAL from before its time.
+func (p planner) renewSlot() {
+	db := p.Database
+	faulty := db.PublicationFault(p.s) != ""
+	sound := db.Slot != nil && !db.Slot.Lost() && !faulty
+	if db.Slot != nil && !sound {
+		p.Add(DropSlot(p.s))
+	}
+	p.Add(PutPublication(p.s, db)...)
+	if !sound || db.Slot.Confirmed == 0 {
+		p.Add(CreateSlot(p.s, db))
+	}
+}
+
+func (p planner) start() {
+	if p.Connect != nil {
+		p.Add(StartConnector(p.s))
+	}
+}
+
+// keepStreaming changes a pipeline whose position is sound.
+func (p planner) keepStreaming() {
+	p.Add(PutPublication(p.s, p.Database)...)
+	if p.Connect == nil {
+		return
+	}
+	stored := p.connector()
+	p.Add(PutConnector(Sized(p.s, p.Observation), stored)...)
+	if stored == nil {
+		p.start()
+		return
+	}
+	p.keepsOrder(stored.Config)
+	if state := stored.Status.State(); state != connectors.Running {
+		step := StartConnector(p.s)
+		step.Changes[0].Settings = []Setting{Changed("state", state, connectors.Running)}
+		p.Add(step)
+	}
+}
+
+// polling plans a pipeline that needs no slot, publication or connector.
+func (p planner) polling() {
+	db := p.Database
+	if from := db.Relay(); from != spec.Polling {
+		p.Add(toPolling(from)...)
+		p.Notef("events flow while this runs: outbox-ctl serve")
+	}
+	// Things of that name are ours only if the publication shows it, or the table says so.
+	ours := db.Relay() == spec.Debezium || db.Publication != nil && db.Publication.HasTable && !db.Publication.Shared
+	if ours || p.connector() != nil {
+		p.removeStream()
+	}
+}

@@ -1,0 +1,243 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/outbox/outbox/internal/observe"
+	"github.com/outbox/outbox/internal/record"
+	"github.com/outbox/outbox/internal/spec"
+)
+
+// safeReplicas lets one broker fail while two copies still take each write.
+const safeReplicas = 3
+
+// topic is a topic as the file wants it.
+type topic struct {
+	name       string
+	partitions int32
+	replicas   int
+	// exact are the settings that it must have, and atLeast those that are raised but never lowered.
+	exact   map[string]string
+	atLeast map[string]int64
+	// initial are the settings that only a new topic is given.
+	initial map[string]string
+}
+
+func (t topic) config() map[string]string {
+	config := map[string]string{}
+	maps.Copy(config, t.initial)
+	for setting, least := range t.atLeast {
+		config[setting] = strconv.FormatInt(least, 10)
+	}
+	maps.Copy(config, t.exact)
+	return config
+}
+
+// wantTopic starts a topic that loses nothing before its retention has passed, whatever the broker's defaults are.
+func wantTopic(s *spec.Pipeline, k observe.Kafka, name string, partitions int32, retention spec.Duration, limit int) topic {
+	t := topic{
+		name: name, partitions: partitions,
+		replicas: cmp.Or(k.Topics[name].Replicas, int(s.Kafka.ReplicationFactor), min(k.Brokers, safeReplicas)),
+		exact: map[string]string{
+			observe.CleanupPolicy:   "delete",
+			observe.RetentionMillis: strconv.FormatInt(retention.Millis(), 10),
+			observe.RetentionBytes:  "-1",
+		},
+		atLeast: map[string]int64{observe.MaxMessageBytes: int64(limit)},
+	}
+	if t.replicas >= safeReplicas {
+		t.atLeast[observe.MinInSyncReplicas] = 2
+	}
+	return t
+}
+
+// leaveAlone makes every setting so far an initial one.
+func (t *topic) leaveAlone() { t.initial, t.exact, t.atLeast = t.config(), map[string]string{}, nil }
+
+// routeTopics returns the topics of the file's routes, by name.
+func routeTopics(s *spec.Pipeline, o *observe.Observation) []topic {
+	topics, limit := map[string]topic{}, record.TopicLimit(transportSize(s, o))
+	for _, route := range s.Routes {
+		t := wantTopic(s, o.Kafka, route.Topic, route.Partitions, route.Retention, limit)
+		if s.Connect.AsWritten {
+			t.leaveAlone()
+			t.exact[observe.RetentionMillis] = t.initial[observe.RetentionMillis]
+		}
+		maps.Copy(t.exact, route.Config)
+		topics[t.name] = t
+	}
+	return slices.SortedFunc(maps.Values(topics), func(a, b topic) int { return cmp.Compare(a.name, b.name) })
+}
+
+// wantedTopics returns every topic that the file provisions.
+func (p planner) wantedTopics() []topic {
+	topics := routeTopics(p.s, p.Observation)
+	if name := p.s.HeartbeatTopic(); p.s.UsesDebezium() && name != "" {
+		heartbeats := wantTopic(p.s, p.Kafka, name, 1, spec.Duration(24*time.Hour), record.TopicLimit(record.DefaultMaxEventSize))
+		heartbeats.leaveAlone()
+		topics = append(topics, heartbeats)
+	}
+	for _, group := range slices.Sorted(maps.Keys(p.s.Consumers)) {
+		for _, source := range p.s.Consumers[group].Topics {
+			topics = append(topics, p.deadLetterTopic(group, source))
+		}
+	}
+	return topics
+}
+
+// deadLetterTopic takes whatever its source does, and starts with as many partitions. Nothing depends on their number.
+func (p planner) deadLetterTopic(group, source string) topic {
+	found := p.Kafka.Topics[source]
+	partitions, limit := max(found.Partitions, 1), int(found.Number(observe.MaxMessageBytes))
+	switch s, route, routed := p.routeTo(source); {
+	case s == p.s:
+		partitions, limit = route.Partitions, max(limit, record.TopicLimit(transportSize(s, p.Observation)))
+	case routed:
+		partitions, limit = route.Partitions, max(limit, record.TopicLimit(transportSize(s, &observe.Observation{Database: &observe.Database{}})))
+	case limit == 0:
+		limit = record.TopicLimit(int(p.s.MaxEventSize))
+	}
+	limit += record.DeadLetterLimit(0) - record.TopicLimit(0)
+	return wantTopic(p.s, p.Kafka, record.DeadLetterTopic(source, group), partitions, p.s.Consumers[group].Retention, limit)
+}
+
+// CreateTopics returns the step, if one is needed, that makes the file's missing topics.
+func CreateTopics(s *spec.Pipeline, o *observe.Observation) []Step {
+	return planner{facts: facts{Observation: o}, s: s}.createTopics()
+}
+
+func (p planner) createTopics() []Step {
+	var missing []topic
+	var changes []Change
+	for _, t := range p.wantedTopics() {
+		if _, exists := p.Kafka.Topics[t.name]; exists {
+			continue
+		}
+		settings := []Setting{Added("partitions", t.partitions), Added("replicas", t.replicas)}
+		config := t.config()
+		for _, setting := range slices.Sorted(maps.Keys(config)) {
+			settings = append(settings, Added(setting, config[setting]))
+		}
+		missing, changes = append(missing, t), append(changes, Change{Create, "topic", t.name, settings})
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	step := titled("create", changes)
+	step.Do = createTopics(missing)
+	return []Step{step}
+}
+
+func (p planner) topics() {
+	p.Add(p.createTopics()...)
+	var changes []Change
+	for _, t := range p.wantedTopics() {
+		found, exists := p.Kafka.Topics[t.name]
+		if settings := t.differences(found); exists && len(settings) > 0 {
+			changes = append(changes, Change{Update, "topic", t.name, settings})
+		}
+		if want := int(p.s.Kafka.ReplicationFactor); exists && want != 0 && want != found.Replicas {
+			p.Notef("topic %s keeps its %s: change that with kafka-reassign-partitions", t.name, count(found.Replicas, "replica"))
+		}
+	}
+	if len(changes) > 0 {
+		step := titled("change", changes)
+		step.Do = alterTopics(changes)
+		p.Add(step)
+	}
+	for _, t := range routeTopics(p.s, p.Observation) {
+		p.keepsRecords(t)
+	}
+	p.deletedTopics()
+}
+
+func (t topic) differences(found observe.Topic) (settings []Setting) {
+	config := t.config()
+	for _, setting := range slices.Sorted(maps.Keys(config)) {
+		from, known := found.Config[setting]
+		_, isExact := t.exact[setting]
+		least, isBound := t.atLeast[setting]
+		switch to := config[setting]; {
+		case isExact && !known:
+			settings = append(settings, Added(setting, to))
+		case isExact && !sameValue(from, to), !isExact && isBound && found.Number(setting) < least:
+			settings = append(settings, Changed(setting, from, to))
+		}
+	}
+	return settings
+}
+
+// sameValue allows for Kafka handing a value back in its own spelling: 0.5 for 0.50, true for TRUE, a,b for "a, b".
+func sameValue(stored, wanted string) bool {
+	stored, wanted = strings.ReplaceAll(stored, " ", ""), strings.ReplaceAll(wanted, " ", "")
+	a, errA := strconv.ParseFloat(stored, 64)
+	b, errB := strconv.ParseFloat(wanted, 64)
+	return strings.EqualFold(stored, wanted) || errA == nil && errB == nil && a == b
+}
+
+// shrinks returns the retention settings by which the topic would keep less.
+func (t topic) shrinks(found observe.Topic) (settings []string) {
+	for _, setting := range []string{observe.RetentionMillis, observe.RetentionBytes} {
+		to, err := strconv.ParseInt(t.exact[setting], 10, 64)
+		if from := found.Number(setting); err == nil && to >= 0 && (from < 0 || to < from) {
+			settings = append(settings, fmt.Sprintf("%s from %d to %d", setting, from, to))
+		}
+	}
+	return settings
+}
+
+// topicsAtStake names the topics for which the plan depends on whether they hold records.
+func topicsAtStake(s *spec.Pipeline, o *observe.Observation) (names []string) {
+	for _, t := range routeTopics(s, o) {
+		if found, exists := o.Kafka.Topics[t.name]; exists && (found.Partitions != t.partitions || len(t.shrinks(found)) > 0) {
+			names = append(names, t.name)
+		}
+	}
+	return names
+}
+
+func (p planner) keepsRecords(t topic) {
+	found := p.Kafka.Topics[t.name]
+	compacts := func(policy string) bool { return strings.Contains(strings.ToLower(policy), "compact") }
+	if compacts(t.exact[observe.CleanupPolicy]) && !compacts(found.Config[observe.CleanupPolicy]) {
+		p.refuse(Refusal{
+			Name: "compaction", Allow: Compaction,
+			Reason: fmt.Sprintf("topic %s would be compacted, which keeps only each aggregate's last event", t.name),
+			Way:    "remove cleanup.policy from the route; if each event carries the whole state, pass --allow " + string(Compaction),
+		})
+	}
+	if shrinks := t.shrinks(found); p.filled[t.name] && len(shrinks) > 0 {
+		p.refuse(Refusal{
+			Name: "shorter_retention", Allow: ShorterRetention,
+			Reason: fmt.Sprintf("topic %s would lower %s, and Kafka would delete records whether or not they were read", t.name, strings.Join(shrinks, " and ")),
+			Way:    "keep the present retention in the route; if no group is that far behind, pass --allow " + string(ShorterRetention),
+		})
+	}
+}
+
+func (p planner) deletedTopics() {
+	if !p.s.OwnsTable() || !p.established() {
+		return
+	}
+	var deleted []string
+	for aggregateType, route := range p.Database.Routes {
+		_, exists := p.Kafka.Topics[route.Topic]
+		if !exists && route.TopicMade && aggregateType != spec.PingRoute && p.s.Routes[aggregateType].Topic == route.Topic {
+			deleted = append(deleted, route.Topic)
+		}
+	}
+	slices.Sort(deleted)
+	for _, name := range slices.Compact(deleted) {
+		p.refuse(Refusal{
+			Name: "topic_deleted", Allow: Reorder,
+			Reason: fmt.Sprintf("topic %s was deleted, or this is another cluster: in a new topic, later events would come before the lost ones", name),
+			Way:    "check kafka.brokers, and run: outbox-ctl recover",
+		})
+	}
+}
