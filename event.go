@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/outbox/outbox/internal/cause"
+	"github.com/outbox/outbox/internal/payload"
 )
 
 // Event is something that happened to an aggregate. The first four fields are required.
@@ -83,7 +84,7 @@ func (e Event) encode(traceparent string) (row, error) {
 	}
 
 	var err error
-	if r.payload, err = encodeValue(e.Payload); err != nil {
+	if r.payload, err = payload.Encode(e.Payload); err != nil {
 		return r, fmt.Errorf("encode Payload: %w", err)
 	}
 	if r.metadata, err = encodeMetadata(e.Metadata); err != nil {
@@ -128,26 +129,11 @@ func (r *row) identify(e Event, call *cause.Call) (err error) {
 	return err
 }
 
-// encodeValue returns bytes of its own, never nil: a handler's INSERT is sent after Emit has returned.
-func encodeValue(value any) ([]byte, error) {
-	switch raw := value.(type) {
-	case []byte:
-		return append([]byte{}, raw...), nil
-	case json.RawMessage:
-		return append([]byte{}, raw...), nil
-	}
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), err
-}
-
 func encodeMetadata(metadata any) (string, error) {
 	if metadata == nil {
 		return "", nil
 	}
-	encoded, err := encodeValue(metadata)
+	encoded, err := payload.Encode(metadata)
 	if encoded = bytes.TrimSpace(encoded); err != nil || len(encoded) == 0 || string(encoded) == "null" {
 		return "", err
 	}

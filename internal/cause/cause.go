@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/google/uuid"
 )
@@ -86,11 +87,9 @@ func (c *Call) NextID(effect Effect) uuid.UUID {
 
 	// Only a UUID is unique beyond its topic.
 	scope, causeID := effect.Cause.Topic, effect.Cause.ID
-	parent, err := uuid.Parse(causeID)
-	if err == nil {
-		scope = ""
-	} else {
-		parent = uuid.Nil
+	var parent uuid.UUID
+	if id, err := uuid.Parse(causeID); err == nil && strings.EqualFold(id.String(), causeID) {
+		parent, scope, causeID = id, "", strings.ToLower(causeID)
 	}
 	input := make([]byte, 0, 256)
 	for _, part := range [...]string{c.Group, scope, causeID, effect.Type, effect.AggregateType, effect.AggregateID, strconv.Itoa(ordinal)} {

@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/google/uuid"
@@ -45,6 +46,7 @@ func TestEveryPartCounts(t *testing.T) {
 func TestWhatDoesNotCount(t *testing.T) {
 	want := firstID("g", func(*Effect) {})
 	assert.Equal(t, want, firstID("g", func(e *Effect) { e.Cause.Topic, e.Cause.Traceparent = "orders-v2", "00-t" }))
+	assert.Equal(t, want, firstID("g", func(e *Effect) { e.Cause.ID = strings.ToUpper(e.Cause.ID) }))
 
 	busy := &Call{Group: "g"}
 	busy.NextID(Effect{Cause: reserved.Cause, Type: "Audited"})

@@ -56,9 +56,16 @@ const Columns = `seq, id::text, aggregate_type, aggregate_id, event_type, payloa
 // ScanRow reads Columns, from a table with either kind of payload. It is a pgx.RowToFunc.
 func ScanRow(row pgx.CollectableRow) (Row, error) {
 	var r Row
-	err := row.Scan(&r.Seq, &r.ID, &r.AggregateType, &r.AggregateID, &r.EventType, &r.Payload,
-		&r.Version, &r.OccurredAt, &r.Traceparent, &r.Metadata, &r.Topic, &r.CreatedAt)
+	err := row.Scan(r.Fields()...)
 	return r, err
+}
+
+// Fields returns where to scan Columns into.
+func (r *Row) Fields() []any {
+	return []any{
+		&r.Seq, &r.ID, &r.AggregateType, &r.AggregateID, &r.EventType, &r.Payload,
+		&r.Version, &r.OccurredAt, &r.Traceparent, &r.Metadata, &r.Topic, &r.CreatedAt,
+	}
 }
 
 // Record returns the record that Debezium makes of the row, byte for byte. The producer sets the
