@@ -54,7 +54,7 @@ func (a *app) root() *cobra.Command {
 
 	addGroup(root, "Look")
 
-	addGroup(root, "Audit and repair")
+	addGroup(root, "Audit and repair", a.verifyCommand(), a.pruneCommand(), a.recoverCommand(), a.republishCommand())
 
 	addGroup(root, "Dead letters and positions", a.dltCommand(), a.seekCommand())
 	return root

@@ -68,6 +68,9 @@ func (g Gap) sendable(o Options) cursor.Set {
 	return g.unsent.Minus(g.Overtaken.seqs)
 }
 
+// Repairable reports whether Run would send a row that no relay is going to send.
+func (g Gap) Repairable(o Options) bool { return g.sendable(o).Minus(g.Report.Pending.Seqs).Runs() > 0 }
+
 // Run sends every row that has committed and that Kafka lacks, in seq order. It can be killed and repeated.
 // A connector must not be running. If the pipeline has a slot, the caller has waited for a cursor.Fence that was
 // taken after the slot was made, so that each row is either visible here or in the slot's reach.

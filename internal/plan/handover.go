@@ -23,7 +23,7 @@ func toDebezium(from spec.Relay) []Step {
 // toPolling comes before the removal of the connector and its slot.
 func toPolling(from spec.Relay) []Step {
 	start := Step{Title: "find the rows that the polling relay must send", Do: func(ctx context.Context, r Runner) error {
-		overtaken, err := backfill.HandOver(ctx, r.Pipeline, backfill.Options{Read: r.counter("read %d records back")})
+		overtaken, err := backfill.HandOver(ctx, r.Pipeline, backfill.Options{Read: r.Counter("read %d records back")})
 		warnOfWithheld(r, backfill.Result{Overtaken: overtaken})
 		return err
 	}}
@@ -75,7 +75,7 @@ func sendUnsent(options backfill.Options, done func(Runner, backfill.Result)) St
 				return err
 			}
 		}
-		options.Read, options.Sent = r.counter("read %d records back"), r.counter("sent %d rows")
+		options.Read, options.Sent = r.Counter("read %d records back"), r.Counter("sent %d rows")
 		result, err := backfill.Run(ctx, r.Pipeline, options)
 		if err == nil {
 			done(r, result)
@@ -109,8 +109,8 @@ func warnOfWithheld(r Runner, result backfill.Result) {
 	}
 }
 
-// counter returns a function that adds up work, and reports the sum now and then.
-func (r Runner) counter(format string) func(int) {
+// Counter returns a function that adds up work, and reports the sum now and then.
+func (r Runner) Counter(format string) func(int) {
 	total, reported := 0, time.Now()
 	return func(n int) {
 		if total += n; time.Since(reported) > quietWait {
