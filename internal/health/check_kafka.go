@@ -1,0 +1,94 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/outbox/outbox/internal/check"
+	"github.com/outbox/outbox/internal/observe"
+	"github.com/outbox/outbox/internal/record"
+)
+
+// freshAudit is how long a verify vouches for the rows that status does not read back itself.
+const freshAudit = time.Hour
+
+func (d *diagnosis) topicsCheck() check.Result {
+	const name = "topics"
+	var deleted, unmade, foreign, deadLetters []string
+	note := func(list *[]string, topic string) {
+		if _, exists := d.Kafka.Topics[topic]; !exists && !slices.Contains(*list, topic) {
+			*list = append(*list, topic)
+		}
+	}
+	for _, aggregateType := range slices.Sorted(maps.Keys(d.spec.Routes)) {
+		if topic := d.spec.Routes[aggregateType].Topic; d.Database.Routes[aggregateType].TopicMade && topic != d.spec.PingTopic() {
+			note(&deleted, topic)
+		} else {
+			note(&unmade, topic)
+		}
+	}
+	if d.spec.UsesDebezium() && d.relay() != Polling && d.spec.HeartbeatTopic() != "" {
+		note(&unmade, d.spec.HeartbeatTopic())
+	}
+	for _, group := range slices.Sorted(maps.Keys(d.spec.Consumers)) {
+		for _, topic := range d.spec.Consumers[group].Topics {
+			note(&foreign, topic)
+			note(&deadLetters, record.DeadLetterTopic(topic, group))
+		}
+	}
+
+	const blocks = ": a record for a missing topic blocks all later ones"
+	switch unwritable := d.unwritableTopics(); {
+	case len(deleted) > 0:
+		return check.Fail(name, "deleted: "+some(deleted)+blocks, d.repair())
+	case len(unmade) > 0:
+		return check.Fail(name, "missing: "+some(unmade)+blocks, d.command("apply"))
+	case len(unwritable) > 0:
+		return check.Fail(name, "partitions lack a leader or enough in-sync replicas: "+some(unwritable), "start the brokers that are down")
+	case len(foreign) > 0:
+		return check.Fail(name, "missing: "+some(foreign)+", which a group reads", "have the topic's owner apply their file, or correct the group's topics")
+	case len(deadLetters) > 0:
+		return check.Warn(name, "missing: "+some(deadLetters)+", so dead letters stay in the consumer's database only", d.command("apply"))
+	}
+	return check.Pass(name, "every topic exists and can be written")
+}
+
+func (d *diagnosis) unwritableTopics() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.Kafka.Topics)), func(name string) bool {
+		// Kafka asks for no more in-sync replicas than a partition has replicas.
+		topic := d.Kafka.Topics[name]
+		return topic.Leaderless == 0 && topic.InSync >= min(int(topic.Number(observe.MinInSyncReplicas)), topic.Replicas)
+	})
+}
+
+// deliveryCheck finds the faults that leave no trace but the rows that they dropped.
+func (d *diagnosis) deliveryCheck() check.Result {
+	const name = "delivery"
+	if missing := d.missing(); missing > 0 {
+		return check.Fail(name, fmt.Sprintf("the relay has passed over at least %s that Kafka lacks; the rows are still in %s",
+			Count(missing, "committed event"), d.tableName()), d.command("recover"))
+	}
+	switch {
+	case d.audit != nil && d.now.Sub(d.audit.CheckedAt) < freshAudit:
+		return check.Pass(name, fmt.Sprintf("verify found nothing missing %s ago", seconds(d.now.Sub(d.audit.CheckedAt))))
+	case d.table.oldest.IsZero():
+		return check.Pass(name, "the table is empty")
+	case d.backlog != nil && d.backlog.wholeTable:
+		return check.Pass(name, "no row was passed over")
+	}
+	return check.Unsure(name, "no verify has run in the last hour, so a gap among older rows would not show here",
+		d.command("verify", "or keep outbox-ctl serve running"))
+}
+
+// missing adds what the last verify found to what status found among the rows that it had not judged.
+func (f *facts) missing() (count int64) {
+	if f.audit != nil {
+		count += f.audit.Missing.Count
+	}
+	if f.backlog != nil {
+		count += f.backlog.missing
+	}
+	return count
+}

@@ -1,0 +1,154 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/outbox/outbox/internal/check"
+	"github.com/outbox/outbox/internal/observe"
+	"github.com/outbox/outbox/internal/spec"
+)
+
+// diagnosis collects the checks of one set of facts.
+//
+// One fault shows in many places: a lost slot also fails the task and stops the flow. So causes are
+// checked before symptoms, and the first cause that fails gives its fix to the symptoms as well.
+type diagnosis struct {
+	*facts
+	checks []Check
+	// cure is the fix of the first cause that failed, or "".
+	cure string
+}
+
+var stageOrder = []Stage{AtTable, AtSlot, AtRelay, AtKafka, AtConsumer}
+
+// diagnose turns facts into checks, in the order of the stages. It does no I/O.
+func diagnose(f *facts) []Check {
+	d := &diagnosis{facts: f}
+	d.checkServers()
+	if f.Database != nil {
+		d.checkCauses()
+		d.checkSymptoms()
+	} else if f.kafkaErr() == nil {
+		d.add(AtKafka, d.topicsCheck())
+	}
+	for _, group := range slices.Sorted(maps.Keys(f.spec.Consumers)) {
+		d.checkGroup(group)
+	}
+	slices.SortStableFunc(d.checks, func(a, b Check) int {
+		return slices.Index(stageOrder, a.Stage) - slices.Index(stageOrder, b.Stage)
+	})
+	return d.checks
+}
+
+func (d *diagnosis) checkServers() {
+	if db := d.Database; db != nil {
+		result := d.reach("database", db.Err, fmt.Sprintf("PostgreSQL %d answers", db.Version/10000))
+		if db.Standby {
+			result = check.Fail("database", "database.url leads to a standby", "point database.url at the primary")
+		}
+		d.cause(AtTable, result)
+	}
+	d.cause(AtKafka, d.reach("kafka", d.kafkaErr(), Count(d.Kafka.Brokers, "broker")))
+	if d.relay() == Debezium {
+		d.cause(AtRelay, d.reach("connect", d.Connect.Err, "worker "+d.Connect.Worker.Version+" answers"))
+	}
+}
+
+func (d *diagnosis) reach(name string, err error, found string) check.Result {
+	if err != nil {
+		return check.Fail(name, err.Error(), d.command("doctor", "once the server is up, if this stays"))
+	}
+	return check.Pass(name, found)
+}
+
+func (d *diagnosis) checkCauses() {
+	if d.Database.Err == nil {
+		d.cause(AtTable, d.tableCheck())
+	}
+	if d.applied() {
+		if d.spec.OwnsTable() {
+			d.cause(AtRelay, d.relayCheck())
+		} else {
+			d.add(AtTable, d.promisesCheck())
+		}
+		if d.relay() != Polling {
+			d.cause(AtSlot, d.publicationCheck())
+			d.checkSlotCauses()
+		}
+	}
+	if d.kafkaErr() == nil {
+		d.cause(AtKafka, d.topicsCheck())
+	}
+	if d.applied() && (d.spec.OwnsTable() || d.audit != nil) {
+		d.cause(AtKafka, d.deliveryCheck())
+	}
+	if d.relay() == Debezium && d.Connect.Err == nil {
+		d.cause(AtRelay, d.connectorCheck())
+	}
+}
+
+func (d *diagnosis) checkSymptoms() {
+	if !d.applied() {
+		return
+	}
+	if slot := d.slot(); slot != nil && !slot.Lost() {
+		d.cause(AtSlot, d.readerCheck(slot))
+		d.cause(AtSlot, d.longTransactionCheck(slot))
+		d.add(AtSlot, d.walCheck(slot))
+	}
+	d.add(AtRelay, d.flowCheck())
+	if d.spec.OwnsTable() {
+		d.add(AtTable, d.retentionCheck())
+	}
+}
+
+func (d *diagnosis) add(stage Stage, result check.Result) {
+	d.checks = append(d.checks, Check{Result: result, Stage: stage})
+}
+
+func (d *diagnosis) cause(stage Stage, result check.Result) {
+	if result.Severity == check.Failure {
+		d.cure = cmp.Or(d.cure, result.Fix)
+	}
+	d.add(stage, result)
+}
+
+// command writes a line that can be pasted into a shell, with a comment if one is given.
+func (d *diagnosis) command(words string, comment ...string) string {
+	line := "outbox-ctl " + words
+	if file := d.spec.File(); file != "" && file != spec.DefaultFile {
+		line += " -f " + shellWord(file)
+	}
+	return strings.Join(append([]string{line}, comment...), "  # ")
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@=+-]+$`)
+
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// repair is the fix for a part that is broken or gone. Before a relay has run, nothing can have been lost.
+func (d *diagnosis) repair() string {
+	if d.spec.OwnsTable() && d.Database.Relay() == observe.NoRelay {
+		return cmp.Or(d.cure, d.command("apply"))
+	}
+	return d.command("recover")
+}
+
+// some lists the first few names, since a pipeline may have hundreds.
+func some(names []string) string {
+	const shown = 3
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
+}
