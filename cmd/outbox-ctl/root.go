@@ -42,7 +42,7 @@ func (a *app) root() *cobra.Command {
 		},
 	}
 	flags := root.PersistentFlags()
-	flags.StringArrayVarP(&a.files, "file", "f", []string{"outbox.yaml"}, "the pipeline's file, or a folder of them; may be repeated")
+	flags.StringArrayVarP(&a.files, "file", "f", []string{spec.DefaultFile}, "the pipeline's file, or a folder of them; may be repeated")
 	flags.VarP(&a.format, "output", "o", "text or json")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "go ahead without asking")
 

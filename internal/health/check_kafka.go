@@ -32,7 +32,7 @@ func (d *diagnosis) topicsCheck() check.Result {
 	if d.spec.UsesDebezium() && d.relay() != Polling && d.spec.HeartbeatTopic() != "" {
 		note(&unmade, d.spec.HeartbeatTopic())
 	}
-	for _, group := range slices.Sorted(maps.Keys(d.spec.Consumers)) {
+	for _, group := range d.groupNames() {
 		for _, topic := range d.spec.Consumers[group].Topics {
 			note(&foreign, topic)
 			note(&deadLetters, record.DeadLetterTopic(topic, group))

@@ -38,7 +38,7 @@ func (d *diagnosis) checkSlotCauses() {
 	case slot.Lost():
 		d.cause(AtSlot, check.Fail("slot", subject+" is lost: "+d.whyLost(slot), d.repair()))
 	}
-	if offset := d.offset(); offset != nil {
+	if offset := d.offset(); offset != nil && d.slot() != nil {
 		d.cause(AtSlot, d.offsetCheck(offset))
 	}
 }
@@ -54,26 +54,12 @@ func (d *diagnosis) whyLost(slot *observe.Slot) string {
 	return why
 }
 
-// furthest is the end of what an offset covers.
-func furthest(offset *connectors.Offset) observe.LSN {
-	return observe.LSN(max(offset.LSN, offset.Processed, offset.Commit))
-}
-
-// offsetCheck holds because the slot, the offset and the end of the WAL were read in that order, and none moves back.
 func (d *diagnosis) offsetCheck(offset *connectors.Offset) check.Result {
 	const name = "offset"
-	stored, slot := furthest(offset), d.slot()
-	// In that mode the driver confirms what Connect never stores.
-	driverMovesSlot := d.Connect.Connector.Config["lsn.flush.mode"] == "connector_and_driver"
-	switch {
-	case stored > d.table.walEnd:
-		return check.Fail(name, fmt.Sprintf("the stored offset %s is ahead of the database's WAL, which ends at %s: "+
-			"the database was restored or failed over, and the connector skips new events", stored, d.table.walEnd), d.repair())
-	case slot != nil && slot.Confirmed > stored && !driverMovesSlot:
-		return check.Fail(name, fmt.Sprintf("slot %s was moved to %s, past the stored offset %s: the events in between are skipped",
-			slot.Name, slot.Confirmed, stored), d.repair())
+	if fault := d.Database.OffsetFault(d.spec, offset); fault != "" {
+		return check.Fail(name, "the stored offset "+fault+": the connector skips the events in between", d.repair())
 	}
-	return check.Pass(name, "the connector has stored "+stored.String())
+	return check.Pass(name, "the stored offset lies between the slot and the end of the WAL")
 }
 
 func (d *diagnosis) readerCheck(slot *observe.Slot) check.Result {

@@ -3,7 +3,6 @@ package health
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,7 +35,7 @@ func diagnose(f *facts) []Check {
 	} else if f.kafkaErr() == nil {
 		d.add(AtKafka, d.topicsCheck())
 	}
-	for _, group := range slices.Sorted(maps.Keys(f.spec.Consumers)) {
+	for _, group := range f.groupNames() {
 		d.checkGroup(group)
 	}
 	slices.SortStableFunc(d.checks, func(a, b Check) int {
@@ -84,7 +83,7 @@ func (d *diagnosis) checkCauses() {
 	if d.kafkaErr() == nil {
 		d.cause(AtKafka, d.topicsCheck())
 	}
-	if d.applied() && (d.spec.OwnsTable() || d.audit != nil) {
+	if d.applied() && d.spec.OwnsTable() {
 		d.cause(AtKafka, d.deliveryCheck())
 	}
 	if d.relay() == Debezium && d.Connect.Err == nil {

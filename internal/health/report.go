@@ -71,7 +71,8 @@ type Connector struct {
 
 // Lag is how far Kafka is behind the table.
 type Lag struct {
-	// Seconds is the age of the relay's stored position. Heartbeats move it, so a few seconds are normal.
+	// Seconds is the age of the connector's stored position, which heartbeats keep at a few seconds.
+	// Where there is none to be seen, it is the same as Oldest.
 	Seconds *Seconds `json:"seconds"`
 	// Events counts committed rows that are not yet in Kafka, and Oldest is the age of the first.
 	Events *int64   `json:"events"`
@@ -124,10 +125,9 @@ type GroupStore struct {
 
 // Cause counts dead letters of one kind. It has no error text, which may quote a payload.
 type Cause struct {
-	Reason    string  `json:"reason"`
-	EventType string  `json:"event_type"`
-	Count     int64   `json:"count"`
-	Oldest    Seconds `json:"oldest_seconds"`
+	Reason    string `json:"reason"`
+	EventType string `json:"event_type"`
+	Count     int64  `json:"count"`
 }
 
 // Stage is a step on the way from the table to the consumers.
@@ -166,6 +166,11 @@ func (r Report) Findings() []Check {
 		return slices.Index(bySeverity, a.Severity) - slices.Index(bySeverity, b.Severity)
 	})
 	return found
+}
+
+// Failures returns the checks that failed.
+func (r Report) Failures() []Check {
+	return slices.DeleteFunc(slices.Clone(r.Checks), func(c Check) bool { return c.Severity != check.Failure })
 }
 
 // Severity is the worst result at a stage. The group is "" except at AtConsumer.

@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/serve/page"
 )
 
@@ -86,10 +85,8 @@ func (s site) verdict(m *monitor) (words string, healthy bool) {
 		return "healthy", true
 	}
 	var failing []string
-	for _, c := range report.Checks {
-		if c.Severity == check.Failure {
-			failing = append(failing, c.Label())
-		}
+	for _, c := range report.Failures() {
+		failing = append(failing, c.Label())
 	}
 	return "unhealthy: " + strings.Join(failing, ", "), false
 }

@@ -151,3 +151,6 @@ func Read(ctx context.Context, p *pipeline.Pipeline, ranges Ranges, visit func(*
 	}
 	return nil
 }
+
+// Peeking is the option for a Read that wants only the first few records of each partition.
+var Peeking = kgo.FetchMaxPartitionBytes(128 << 10)
