@@ -9,4 +9,4 @@ scrape_configs:
   # The OutboxServeDown alert looks for this job's name.
   - job_name: outbox
     static_configs:
-      - targets: ["serve:9464"]
+      - targets: ["serve:9780"]

@@ -42,7 +42,7 @@ func (d *diagnosis) topicsCheck() check.Result {
 	const blocks = ": a record for a missing topic blocks all later ones"
 	switch unwritable := d.unwritableTopics(); {
 	case len(deleted) > 0:
-		return check.Fail(name, "deleted: "+some(deleted)+blocks, d.repair())
+		return check.Fail(name, "deleted: "+some(deleted)+blocks, d.command("recover"))
 	case len(unmade) > 0:
 		return check.Fail(name, "missing: "+some(unmade)+blocks, d.command("apply"))
 	case len(unwritable) > 0:
@@ -71,8 +71,11 @@ func (d *diagnosis) deliveryCheck() check.Result {
 			Count(missing, "committed event"), d.tableName()), d.command("recover"))
 	}
 	switch {
-	case d.audit != nil && d.now.Sub(d.audit.CheckedAt) < freshAudit:
-		return check.Pass(name, fmt.Sprintf("verify found nothing missing %s ago", seconds(d.now.Sub(d.audit.CheckedAt))))
+	case d.audit != nil && d.audit.Expired.Count > 0:
+		return check.Warn(name, fmt.Sprintf("Kafka's retention removed the time of %s before a verify had read it, so they are kept",
+			Count(d.audit.Expired.Count, "row")), d.command("verify"))
+	case d.audit != nil && d.Database.Now.Sub(d.audit.CheckedAt) < freshAudit:
+		return check.Pass(name, fmt.Sprintf("verify found nothing missing %s ago", seconds(d.Database.Now.Sub(d.audit.CheckedAt))))
 	case d.table.oldest.IsZero():
 		return check.Pass(name, "the table is empty")
 	case d.backlog != nil && d.backlog.wholeTable:
@@ -82,13 +85,13 @@ func (d *diagnosis) deliveryCheck() check.Result {
 		d.command("verify", "or keep outbox-ctl serve running"))
 }
 
-// missing adds what the last verify found to what status found among the rows that it had not judged.
+// missing is the larger of what the last verify found and what this look did, which may be the same rows.
 func (f *facts) missing() (count int64) {
 	if f.audit != nil {
-		count += f.audit.Missing.Count
+		count = f.audit.Missing.Count
 	}
 	if f.backlog != nil {
-		count += f.backlog.missing
+		count = max(count, f.backlog.missing)
 	}
 	return count
 }

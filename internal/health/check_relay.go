@@ -9,7 +9,6 @@ import (
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/observe"
-	"github.com/outbox/outbox/internal/relay"
 	"github.com/outbox/outbox/internal/spec"
 )
 
@@ -20,12 +19,9 @@ const slowestFlush = 90 * time.Second
 func (d *diagnosis) relayCheck() check.Result {
 	const name = "relay"
 	switch recorded := d.Database.Relay(); {
-	case d.heldBy == relay.ByRecover:
-		return check.Fail(name, "a recover is under way, or was interrupted", d.command("recover"))
 	case recorded == observe.NoRelay:
-		return check.Fail(name, "no relay may publish: an apply is under way or was interrupted, or the pipeline was destroyed", d.command("apply"))
-	case recorded == spec.Polling && d.heldBy == relay.ByPause:
-		return check.Fail(name, "the polling relay is paused", d.command("resume"))
+		return check.Fail(name, "no relay may publish: an apply or a recover is under way or was interrupted, or the pipeline was destroyed",
+			d.command("recover"))
 	case recorded == spec.Polling && !d.polling.Alive:
 		return check.Fail(name, "no instance of the polling relay is running", d.command("serve"))
 	case recorded != d.spec.Relay:
@@ -53,6 +49,7 @@ func (d *diagnosis) connectorCheck() check.Result {
 		return fail(" is "+string(state), d.command("resume"))
 	case connectors.Failed:
 		cause, fix := d.explainFailure(status)
+		d.restartHelps = d.cure == "" && fix == d.command("restart")
 		return fail(" has FAILED: "+cause, fix)
 	default:
 		return fail(" is "+string(state)+": no worker runs its task", d.command("restart", "if a rebalance does not settle it"))

@@ -23,7 +23,7 @@ func (d *diagnosis) publicationCheck() check.Result {
 	const name = "publication"
 	subject := "publication " + d.spec.Publication() + " "
 	if fault := d.Database.PublicationFault(d.spec); fault != "" {
-		return check.Fail(name, subject+fault+", so new events do not reach Kafka whole, even if heartbeats do", d.repair())
+		return check.Fail(name, subject+fault+", so new events do not reach Kafka whole, even if heartbeats do", d.command("recover"))
 	}
 	return check.Pass(name, subject+"carries every insert")
 }
@@ -32,11 +32,11 @@ func (d *diagnosis) publicationCheck() check.Result {
 func (d *diagnosis) checkSlotCauses() {
 	switch slot, subject := d.Database.Slot, "slot "+d.spec.Slot(); {
 	case slot == nil:
-		d.cause(AtSlot, check.Fail("slot", subject+" does not exist, so new events are in the table only", d.repair()))
+		d.cause(AtSlot, check.Fail("slot", subject+" does not exist, so new events are in the table only", d.command("recover")))
 	case slot.Database != d.Database.Name:
 		d.cause(AtSlot, check.Fail("slot", subject+" is not a logical slot of database "+d.Database.Name, d.command("plan")))
 	case slot.Lost():
-		d.cause(AtSlot, check.Fail("slot", subject+" is lost: "+d.whyLost(slot), d.repair()))
+		d.cause(AtSlot, check.Fail("slot", subject+" is lost: "+d.whyLost(slot), d.command("recover")))
 	}
 	if offset := d.offset(); offset != nil && d.slot() != nil {
 		d.cause(AtSlot, d.offsetCheck(offset))
@@ -57,7 +57,7 @@ func (d *diagnosis) whyLost(slot *observe.Slot) string {
 func (d *diagnosis) offsetCheck(offset *connectors.Offset) check.Result {
 	const name = "offset"
 	if fault := d.Database.OffsetFault(d.spec, offset); fault != "" {
-		return check.Fail(name, "the stored offset "+fault+": the connector skips the events in between", d.repair())
+		return check.Fail(name, "the stored offset "+fault+": the connector skips the events in between", d.command("recover"))
 	}
 	return check.Pass(name, "the stored offset lies between the slot and the end of the WAL")
 }

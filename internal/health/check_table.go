@@ -52,7 +52,7 @@ func (d *diagnosis) promisesCheck() check.Result {
 	if columns.Seq == "" {
 		lacks = append(lacks, "without an order column, a lost event can be neither found nor sent again")
 	} else {
-		lacks = append(lacks, "rows may be deleted before they were read back from Kafka, and only outbox-ctl verify looks for lost ones")
+		lacks = append(lacks, "its owner may delete rows before they were read back, and only verify and serve look for lost ones")
 	}
 	if columns.Seq == "" || columns.CreatedAt == "" {
 		lacks = append(lacks, "without order and time columns, unpublished events are not counted")

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/outbox/outbox/internal/check"
-	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/spec"
 )
 
@@ -21,12 +20,14 @@ type diagnosis struct {
 	checks []Check
 	// cure is the fix of the first cause that failed, or "".
 	cure string
+	// restartHelps says that the task has failed, and that nothing is known which would fail it again.
+	restartHelps bool
 }
 
 var stageOrder = []Stage{AtTable, AtSlot, AtRelay, AtKafka, AtConsumer}
 
 // diagnose turns facts into checks, in the order of the stages. It does no I/O.
-func diagnose(f *facts) []Check {
+func diagnose(f *facts) *diagnosis {
 	d := &diagnosis{facts: f}
 	d.checkServers()
 	if f.Database != nil {
@@ -41,7 +42,7 @@ func diagnose(f *facts) []Check {
 	slices.SortStableFunc(d.checks, func(a, b Check) int {
 		return slices.Index(stageOrder, a.Stage) - slices.Index(stageOrder, b.Stage)
 	})
-	return d.checks
+	return d
 }
 
 func (d *diagnosis) checkServers() {
@@ -83,7 +84,7 @@ func (d *diagnosis) checkCauses() {
 	if d.kafkaErr() == nil {
 		d.cause(AtKafka, d.topicsCheck())
 	}
-	if d.applied() && d.spec.OwnsTable() {
+	if d.audited() {
 		d.cause(AtKafka, d.deliveryCheck())
 	}
 	if d.relay() == Debezium && d.Connect.Err == nil {
@@ -101,7 +102,7 @@ func (d *diagnosis) checkSymptoms() {
 		d.add(AtSlot, d.walCheck(slot))
 	}
 	d.add(AtRelay, d.flowCheck())
-	if d.spec.OwnsTable() {
+	if d.spec.Prunes() && d.table.ordered {
 		d.add(AtTable, d.retentionCheck())
 	}
 }
@@ -133,14 +134,6 @@ func shellWord(word string) string {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
-
-// repair is the fix for a part that is broken or gone. Before a relay has run, nothing can have been lost.
-func (d *diagnosis) repair() string {
-	if d.spec.OwnsTable() && d.Database.Relay() == observe.NoRelay {
-		return cmp.Or(d.cure, d.command("apply"))
-	}
-	return d.command("recover")
 }
 
 // some lists the first few names, since a pipeline may have hundreds.

@@ -77,6 +77,9 @@ func (f *facts) applied() bool {
 	return !f.spec.OwnsTable() || db.Owner != nil && db.Owner.Name == f.spec.Name
 }
 
+// audited reports whether anything is known of rows being read back. A mapped table keeps no record of that.
+func (f *facts) audited() bool { return f.applied() && (f.spec.OwnsTable() || f.audit != nil) }
+
 func (f *facts) slot() *observe.Slot {
 	if db := f.Database; db != nil && db.Slot != nil && db.Slot.Database == db.Name && f.relay() != Polling {
 		return db.Slot
@@ -99,9 +102,10 @@ func (f *facts) tableName() string {
 
 // report makes the report of the facts.
 func (f *facts) report() Report {
+	d := diagnose(f)
 	r := Report{
 		Pipeline: f.spec.Name, ObservedAt: f.now, Relay: f.relay(),
-		Topics: f.topicsReport(), Groups: f.groupsReport(), Checks: diagnose(f),
+		Topics: f.topicsReport(), Groups: f.groupsReport(), Checks: d.checks, RestartHelps: d.restartHelps,
 	}
 	r.Healthy = len(r.Failures()) == 0
 	if slot := f.slot(); slot != nil {
@@ -117,10 +121,10 @@ func (f *facts) report() Report {
 	if f.applied() {
 		r.Table, r.Lag = f.tableReport(), f.lagReport()
 	}
-	if f.applied() && f.spec.OwnsTable() {
+	if f.audited() {
 		r.Audit = &Audit{Missing: f.missing()}
 		if f.audit != nil {
-			r.Audit.Age = new(seconds(f.now.Sub(f.audit.CheckedAt)))
+			r.Audit.Age = new(seconds(f.Database.Now.Sub(f.audit.CheckedAt)))
 		}
 	}
 	return r

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/outbox/outbox/internal/audit"
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/topics"
@@ -23,26 +24,33 @@ const (
 	confirmation = 8 * time.Second
 )
 
+// Options steer a look.
+type Options struct {
+	MaxLag time.Duration
+	// Audit is the latest audit of a mapped table, if the caller runs them. That of our own table is in the database.
+	Audit *audit.Report
+}
+
 // Read looks at a pipeline. A server that is down becomes a failed check, and leaves the rest of the report.
-func Read(ctx context.Context, p *pipeline.Pipeline, maxLag time.Duration) Report {
-	f := gather(ctx, p, maxLag, nil)
+func Read(ctx context.Context, p *pipeline.Pipeline, o Options) Report {
+	f := gather(ctx, p, o, nil)
 	report := f.report()
 	// A row that the connector seems to have passed may be of a transaction that committed only a moment ago.
 	// Once the slot has reached the present, there is no such doubt.
 	if report.Healthy && f.backlog != nil && len(f.backlog.doubtful) > 0 && slotCatchesUp(ctx, p) {
-		return gather(ctx, p, maxLag, f.backlog.doubtful).report()
+		return gather(ctx, p, o, f.backlog.doubtful).report()
 	}
 	return report
 }
 
 // gather reads the facts. passed holds the ids of rows that the relay is known to have passed.
-func gather(ctx context.Context, p *pipeline.Pipeline, maxLag time.Duration, passed []string) *facts {
+func gather(ctx context.Context, p *pipeline.Pipeline, o Options, passed []string) *facts {
 	ctx, cancel := context.WithTimeout(ctx, lastAnswer)
 	defer cancel()
 	first, cancel := context.WithTimeout(ctx, firstAnswer)
 	defer cancel()
-	f := &facts{spec: p.Spec, maxLag: maxLag, Observation: observe.Pipeline(first, p), groups: map[string]*observe.Group{}}
-	f.now = time.Now()
+	f := &facts{spec: p.Spec, maxLag: o.MaxLag, audit: o.Audit, groups: map[string]*observe.Group{}}
+	f.Observation, f.now = observe.Pipeline(first, p), time.Now()
 
 	// The table and the positions are read before Kafka, so that Kafka has all that they know of.
 	var reads sync.WaitGroup

@@ -14,6 +14,7 @@ import (
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/record"
+	"github.com/outbox/outbox/internal/spec"
 	"github.com/outbox/outbox/internal/topics"
 )
 
@@ -152,10 +153,14 @@ func (f *facts) compare(ctx context.Context, p *pipeline.Pipeline, t tails, pass
 	hasID, ids := f.Database.Table.HasID(f.spec, t.ids)
 	args := pgx.NamedArgs{
 		"first": f.table.first, "last": f.table.last, "horizon": f.table.horizon,
-		"ids": ids, "topics": f.readableTopics(), "complete": t.complete, "published": t.hidden,
+		"ids": ids, "ping": spec.PingRoute, "topics": f.readableTopics(), "complete": t.complete, "published": t.hidden,
 	}
 	if offset := f.offset(); offset != nil {
 		args["published"] = offset.Time
+	}
+
+	if f.audit != nil && f.audit.Expired.Count > 0 {
+		args["complete"] = later(t.complete, f.audit.CheckedAt)
 	}
 
 	b := &backlog{}
@@ -169,8 +174,10 @@ func (f *facts) compare(ctx context.Context, p *pipeline.Pipeline, t tails, pass
 			select greatest((select max(%[2]s + 0) from %[1]s e where %[4]s), %[5]s - 1) as seq)
 		select frontier.seq, rest.* from frontier, lateral (
 			select count(*), min(created_at) from (
-				select %[3]s as created_at from %[1]s e where %[2]s > frontier.seq and %[2]s <= @last order by %[2]s limit %[6]d) e
-		) rest`, p.Events(), table.Seq(), table.CreatedAt(), hasID, seqAt(table, "@published"), countedRows), args,
+				select %[3]s as created_at from %[1]s e where %[2]s > frontier.seq and %[2]s <= @last and %[7]s::text <> @ping
+				order by %[2]s limit %[6]d) e
+		) rest`, p.Events(), table.Seq(), table.CreatedAt(), hasID, seqAt(table, "@published"), countedRows,
+		cursor.Column(f.spec.Database.Outbox().Columns.AggregateType)), args,
 	).QueryRow(func(row pgx.Row) error {
 		var oldest pgtype.Timestamptz
 		err := row.Scan(&frontier, &b.events, &oldest)
@@ -184,10 +191,10 @@ func (f *facts) compare(ctx context.Context, p *pipeline.Pipeline, t tails, pass
 		b.wholeTable = t.complete.Before(f.table.oldest) && f.table.last-f.table.first < sampledRows
 		batch.Queue(fmt.Sprintf(`
 			select id::text, seq, created_at, coalesce(age(writer) > age(@horizon::text::xid), false) from (
-				select id, seq, created_at, topic, xmin as writer from %[1]s e where seq >= %[2]s and seq <= @last order by seq limit %[3]d
+				select id, seq, created_at, topic, aggregate_type, xmin as writer from %[1]s e where seq >= %[2]s and seq <= @last order by seq limit %[3]d
 			) e
 			where not seq <@ (select verified + due from %[4]s) and id not in (select unnest(@ids::text[]::uuid[]))
-			  and topic = any(@topics::text[])`,
+			  and topic = any(@topics::text[]) and aggregate_type <> @ping`,
 			p.Events(), seqAt(table, "@complete"), sampledRows, p.Table("audit")), args,
 		).Query(func(rows pgx.Rows) (err error) {
 			absent, err = pgx.CollectRows(rows, pgx.RowToStructByPos[absentRow])

@@ -26,6 +26,8 @@ type Report struct {
 	Topics    []Topic    `json:"topics"`
 	Groups    []Group    `json:"groups"`
 	Checks    []Check    `json:"checks"`
+	// RestartHelps says that the connector has failed for a reason that a restart may cure.
+	RestartHelps bool `json:"-"`
 }
 
 // Relay is what moves rows to Kafka, as far as it changes what can be seen.
@@ -171,6 +173,11 @@ func (r Report) Findings() []Check {
 // Failures returns the checks that failed.
 func (r Report) Failures() []Check {
 	return slices.DeleteFunc(slices.Clone(r.Checks), func(c Check) bool { return c.Severity != check.Failure })
+}
+
+// Fails reports whether a check of that name failed.
+func (r Report) Fails(name string) bool {
+	return slices.ContainsFunc(r.Failures(), func(c Check) bool { return c.Name == name })
 }
 
 // Severity is the worst result at a stage. The group is "" except at AtConsumer.

@@ -8,6 +8,12 @@ import (
 	"github.com/xhit/go-str2duration/v2"
 )
 
+// Unit is a figure that prints for people.
+type Unit interface {
+	Seconds | Bytes | Rate
+	String() string
+}
+
 // Seconds is a length of time that JSON shows as a number.
 type Seconds float64
 

@@ -45,13 +45,8 @@ func (p Pipeline) Plots() []Plot {
 	}, func(p Plot) bool { return len(p.Lines) == 0 })
 }
 
-type unit interface {
-	~int64 | ~float64
-	fmt.Stringer
-}
-
 // draw scales the figures to one plot, whose top is at least floor so that noise stays flat.
-func draw[U unit](title string, floor float64, figures ...figure) Plot {
+func draw[U health.Unit](title string, floor float64, figures ...figure) Plot {
 	figures = slices.DeleteFunc(figures, func(f figure) bool { return len(f.series) == 0 })
 	if len(figures) == 0 {
 		return Plot{}
