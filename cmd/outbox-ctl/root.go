@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outbox/outbox/internal/pipeline"
+	"github.com/outbox/outbox/internal/spec"
 )
 
 // version is set by release builds.
@@ -52,7 +53,7 @@ func (a *app) root() *cobra.Command {
 
 	addGroup(root, "Drive the connector")
 
-	addGroup(root, "Look")
+	addGroup(root, "Look", a.statusCommand(), a.slotsCommand(), a.pingCommand(), a.tailCommand(), a.traceCommand(), a.serveCommand())
 
 	addGroup(root, "Audit and repair", a.verifyCommand(), a.pruneCommand(), a.recoverCommand(), a.republishCommand())
 

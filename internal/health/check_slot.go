@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/outbox/outbox/internal/check"
-	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/observe"
 )
 
@@ -38,8 +37,10 @@ func (d *diagnosis) checkSlotCauses() {
 	case slot.Lost():
 		d.cause(AtSlot, check.Fail("slot", subject+" is lost: "+d.whyLost(slot), d.command("recover")))
 	}
-	if offset := d.offset(); offset != nil && d.slot() != nil {
-		d.cause(AtSlot, d.offsetCheck(offset))
+	if fault := d.offsetFault(); fault != "" {
+		d.cause(AtSlot, check.Fail("offset", "the stored offset "+fault+", so the connector skips events", d.command("recover")))
+	} else if d.offset() != nil && d.slot() != nil {
+		d.add(AtSlot, check.Pass("offset", "the stored offset lies between the slot and the end of the WAL"))
 	}
 }
 
@@ -52,14 +53,6 @@ func (d *diagnosis) whyLost(slot *observe.Slot) string {
 		why += fmt.Sprintf(" (max_slot_wal_keep_size = %s)", Bytes(limit))
 	}
 	return why
-}
-
-func (d *diagnosis) offsetCheck(offset *connectors.Offset) check.Result {
-	const name = "offset"
-	if fault := d.Database.OffsetFault(d.spec, offset); fault != "" {
-		return check.Fail(name, "the stored offset "+fault+": the connector skips the events in between", d.command("recover"))
-	}
-	return check.Pass(name, "the stored offset lies between the slot and the end of the WAL")
 }
 
 func (d *diagnosis) readerCheck(slot *observe.Slot) check.Result {

@@ -94,6 +94,13 @@ func (f *facts) offset() *connectors.Offset {
 	return f.Connect.Offset
 }
 
+// offsetFault also judges an offset whose slot is gone, as it is after most restores.
+func (f *facts) offsetFault() string {
+	db := *f.Database
+	db.Slot = cmp.Or(f.slot(), &observe.Slot{})
+	return db.OffsetFault(f.spec, f.offset())
+}
+
 func (f *facts) kafkaErr() error { return cmp.Or(f.Kafka.Err, f.retainedErr) }
 
 func (f *facts) tableName() string {

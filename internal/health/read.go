@@ -89,7 +89,7 @@ func gather(ctx context.Context, p *pipeline.Pipeline, o Options, passed []strin
 // rereadOffset rules out a fault that is only the offset, the slot and the WAL having been read at once.
 // None moves back, so in this order each must be at or past the one before.
 func (f *facts) rereadOffset(ctx context.Context, p *pipeline.Pipeline) {
-	if f.Database.OffsetFault(f.spec, f.offset()) == "" {
+	if f.offsetFault() == "" {
 		return
 	}
 	f.Connect.Offset, f.Connect.Err = observe.ReadOffset(ctx, p)
