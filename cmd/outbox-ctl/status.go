@@ -68,7 +68,7 @@ func (a *app) showStatus(ctx context.Context, pipelines []*pipeline.Pipeline, op
 		return err
 	}
 	for i, report := range reports {
-		if err := show(a, report, func(r health.Report) string { return gapBefore(i) + stagesText(r) + findingsText(r) }); err != nil {
+		if err := show(a, report, func(r health.Report) string { return gapBefore(i) + stagesText(r) + diagnosisText(r) }); err != nil {
 			return err
 		}
 	}
@@ -111,8 +111,8 @@ func stagesText(r health.Report) string {
 	return text + "\n"
 }
 
-// findingsText only names the checks that passed, so that the rest fit on the screen.
-func findingsText(r health.Report) string {
+// diagnosisText only names the checks that passed, so that the rest fit on the screen.
+func diagnosisText(r health.Report) string {
 	var findings check.Results
 	for _, c := range r.Findings() {
 		findings = append(findings, c.Result)
