@@ -51,7 +51,7 @@ func (a *app) root() *cobra.Command {
 
 	addGroup(root, "Provision", a.importCommand(), a.takingConnectorJSON(a.planCommand()), a.takingConnectorJSON(a.applyCommand()))
 
-	addGroup(root, "Drive the connector")
+	addGroup(root, "Drive the connector", a.pauseCommand(), a.resumeCommand(), a.restartCommand())
 
 	addGroup(root, "Look", a.statusCommand(), a.slotsCommand(), a.pingCommand(), a.tailCommand(), a.traceCommand(), a.serveCommand())
 

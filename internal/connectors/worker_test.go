@@ -1,7 +1,6 @@
 package connectors
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -92,9 +91,7 @@ func TestAConnectorsLife(t *testing.T) {
 	require.NoError(t, err)
 	exec(`insert into TABLE values (default, 'Order (new)', '42', 'Placed', $1)`, []byte{0, 0xff})
 	require.NoError(t, c.Resume(ctx, name))
-	fetches := stacktest.Kafka(t, kgo.ConsumeTopics(s.Name)).PollRecords(patient(t), 1)
-	require.NoError(t, fetches.Err())
-	got := fetches.Records()[0]
+	got := stacktest.Records(t, s.Name, 1)[0]
 	assert.Equal(t, "42", string(got.Key))
 	assert.Equal(t, []byte{0, 0xff}, got.Value)
 	assert.Equal(t, []kgo.RecordHeader{
@@ -131,12 +128,6 @@ func TestAConnectorsLife(t *testing.T) {
 	offsets, err = c.Offsets(ctx, name)
 	require.NoError(t, err)
 	assert.Empty(t, offsets)
-}
-
-func patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
-	t.Cleanup(cancel)
-	return ctx
 }
 
 func TestAFailedTaskIsExplainedAndRevived(t *testing.T) {
