@@ -38,7 +38,13 @@ func (a *app) applyCommand() *cobra.Command {
 				}
 				return plan.ForApply(ctx, p, options)
 			}
-			c.run = func(ctx context.Context, r plan.Runner, p *plan.Plan) error { return r.Apply(ctx, p, options) }
+			c.run = func(ctx context.Context, r plan.Runner, p *plan.Plan) error {
+				if err := r.Apply(ctx, p, options); err != nil || p.Connector == "" || a.format == formatJSON {
+					return err
+				}
+				a.progress("All else is in place. Deploy this connector (outbox-ctl connector prints it alone), and then run: outbox-ctl status")
+				return printDocument(p.Connector)
+			}
 			return a.change(cmd.Context(), pipelines, c)
 		})
 	}

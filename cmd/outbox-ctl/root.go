@@ -49,7 +49,8 @@ func (a *app) root() *cobra.Command {
 
 	addGroup(root, "Set up", a.initCommand(), a.schemaCommand(), a.devCommand(), a.doctorCommand())
 
-	addGroup(root, "Provision", a.importCommand(), a.takingConnectorJSON(a.planCommand()), a.takingConnectorJSON(a.applyCommand()))
+	addGroup(root, "Provision", a.takingConnectorJSON(a.planCommand()), a.takingConnectorJSON(a.applyCommand()),
+		a.takingConnectorJSON(a.destroyCommand()), a.importCommand(), a.sqlCommand(), a.connectorCommand())
 
 	addGroup(root, "Drive the connector", a.pauseCommand(), a.resumeCommand(), a.restartCommand())
 

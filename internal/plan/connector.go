@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/outbox/outbox/internal/connectors"
@@ -93,20 +92,22 @@ func ForgetOffsets(s *spec.Pipeline) Step {
 func deleteConnector(s *spec.Pipeline) Step {
 	step := titled("delete", []Change{{Action: Delete, Kind: "connector", Name: s.Connector()}})
 	step.Do = func(ctx context.Context, r Runner) error {
-		if err := r.Connect.Delete(ctx, s.Connector()); !errors.Is(err, connectors.ErrNotFound) {
-			return err
-		}
-		return nil
+		return r.Connect.Delete(ctx, s.Connector())
 	}
 	return step
 }
 
-// removeStream removes what there is of the connector, the slot and the publication. The publication goes last: a
-// slot that outlived it would skip rows in silence.
+// removeStream removes what there is of the stopped connector, the slot and the publication. The publication goes
+// last: a slot that outlived it would skip rows in silence.
 func (p planner) removeStream() {
 	db := p.Database
+	// A polling pipeline may merely share its name with somebody's slot.
+	wasOurs := db.Relay() == spec.Debezium || db.Publication != nil && db.Publication.HasTable && !db.Publication.Shared
+	if !p.s.UsesDebezium() && !wasOurs && p.connector() == nil {
+		return
+	}
 	if p.connector() != nil {
-		p.Add(StopConnector(p.s), ForgetOffsets(p.s), deleteConnector(p.s))
+		p.Add(ForgetOffsets(p.s), deleteConnector(p.s))
 	} else {
 		p.needsIdleSlot("it can be dropped")
 	}

@@ -45,7 +45,13 @@ func ForApply(ctx context.Context, p *pipeline.Pipeline, options Options) (*Plan
 	if err != nil {
 		return nil, err
 	}
-	return decide(p.Spec, f, options), nil
+	plan := decide(p.Spec, f, options)
+	if p.Spec.UsesDebezium() && p.Connect == nil {
+		document, err := connectors.Export(Sized(p.Spec, f.Observation))
+		plan.Connector = string(document)
+		return plan, err
+	}
+	return plan, nil
 }
 
 func gather(ctx context.Context, p *pipeline.Pipeline) (f facts, err error) {

@@ -20,6 +20,8 @@ type Plan struct {
 	Refusals []Refusal `json:"refusals"`
 	// Notes say what is left as it is, or is up to the operator.
 	Notes []string `json:"notes"`
+	// Connector is the document to deploy, where others run the connector.
+	Connector string `json:"connector,omitempty"`
 }
 
 // New returns an empty plan.

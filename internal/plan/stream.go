@@ -114,10 +114,14 @@ func takesSnapshot(s *spec.Pipeline) bool {
 
 // standStill has nothing read the slot.
 func (p planner) standStill() {
-	switch stored := p.connector(); {
-	case p.Connect == nil:
+	if p.Connect == nil {
 		p.needsIdleSlot("the pipeline can be started afresh")
-	case stored != nil && stored.Status.State() != connectors.Stopped:
+	}
+	p.stopConnector()
+}
+
+func (p planner) stopConnector() {
+	if stored := p.connector(); stored != nil && stored.Status.State() != connectors.Stopped {
 		p.Add(StopConnector(p.s))
 	}
 }
@@ -175,14 +179,10 @@ func (p planner) keepStreaming() {
 
 // polling plans a pipeline that needs no slot, publication or connector.
 func (p planner) polling() {
-	db := p.Database
-	if from := db.Relay(); from != spec.Polling {
+	if from := p.Database.Relay(); from != spec.Polling {
 		p.Add(toPolling(from)...)
 		p.Notef("events flow while this runs: outbox-ctl serve")
 	}
-	// Things of that name are ours only if the publication shows it, or the table says so.
-	ours := db.Relay() == spec.Debezium || db.Publication != nil && db.Publication.HasTable && !db.Publication.Shared
-	if ours || p.connector() != nil {
-		p.removeStream()
-	}
+	p.stopConnector()
+	p.removeStream()
 }
