@@ -2,6 +2,7 @@ package outboxtest
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"testing"
 	"time"
@@ -49,12 +50,25 @@ func (o *Outbox) DeliverTwice(t testing.TB, tx pgx.Tx, c *dedupe.Consumer, event
 // DeliverRecords is [Outbox.Deliver] for records in any form, such as another system's.
 func DeliverRecords(t testing.TB, tx pgx.Tx, c *dedupe.Consumer, records ...*kgo.Record) (Result, error) {
 	t.Helper()
+	must(t, "register the group in the tables that New installs", registerGroup(t.Context(), tx, engineOf(c).Config().Group))
 	outcomes, err := engineOf(c).Deliver(t.Context(), tx, records...)
 	counts := map[consumer.Outcome]int{}
 	for _, outcome := range outcomes {
 		counts[outcome]++
 	}
 	return Result{Applied: counts[consumer.Applied], Duplicates: counts[consumer.Duplicate], Ignored: counts[consumer.Ignored]}, err
+}
+
+// registerGroup commits a new group's row apart from tx. Left to tx, it would make every other
+// transaction of that group wait for the end of this test. The pool may have no connection to spare.
+func registerGroup(ctx context.Context, tx pgx.Tx, group string) error {
+	var needless bool
+	err := tx.QueryRow(ctx, `select exists (select from dedupe.groups where name = $1)
+		or current_setting('transaction_isolation') <> 'read committed' -- tx would not see the row`, group).Scan(&needless)
+	if err != nil || needless {
+		return err
+	}
+	return execApart(ctx, tx.Conn().Config(), "select dedupe.group_id($1)", group)
 }
 
 func engineOf(c *dedupe.Consumer) *consumer.Engine { return (*consumer.Engine)(c) }

@@ -76,16 +76,7 @@ func Database(t testing.TB, url, template string) *pgxpool.Pool {
 		t.Fatal("outboxtest: give Database a PostgreSQL URL, such as postgres://postgres:password@localhost/postgres")
 	}
 	server := config.ConnConfig.Copy()
-	onServer := func(statement string) error {
-		ctx := context.Background()
-		conn, err := pgx.ConnectConfig(ctx, server)
-		if err != nil {
-			return err
-		}
-		defer conn.Close(ctx)
-		_, err = conn.Exec(ctx, statement)
-		return err
-	}
+	onServer := func(statement string) error { return execApart(context.Background(), server, statement) }
 
 	name := "outboxtest_" + strings.ToLower(rand.Text())
 	must(t, "create a database", onServer("create database "+name+" template "+pgx.Identifier{cmp.Or(template, "template1")}.Sanitize()))
@@ -96,6 +87,17 @@ func Database(t testing.TB, url, template string) *pgxpool.Pool {
 	must(t, "connect to the test's database", err)
 	t.Cleanup(pool.Close)
 	return pool
+}
+
+// execApart runs a statement on a connection of its own.
+func execApart(ctx context.Context, config *pgx.ConnConfig, statement string, args ...any) error {
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, statement, args...)
+	return err
 }
 
 func (o *Outbox) table(name string) string {

@@ -84,6 +84,18 @@ func TestAHandlerRunsInTheTestsTransaction(t *testing.T) {
 	assert.Contains(t, failure(t, func(t testing.TB) { outboxtest.One[int](t, emitted, "InventoryReserved") }), "decode the payload")
 }
 
+func TestTransactionsOfOneGroupDoNotWaitForEachOther(t *testing.T) {
+	t.Parallel()
+	o, pool := newOutbox(t, routes)
+	for _, sku := range []string{"A-1", "B-2"} {
+		tx := o.Begin(t)
+		_, err := tx.Exec(t.Context(), "set local lock_timeout = '20s'")
+		require.NoError(t, err)
+		o.DeliverTwice(t, tx, newInventory(t, pool, neverDialled), created("42", sku))
+		assert.Equal(t, []Order{{sku}}, outboxtest.All[Order](t, o.Emitted(t, tx), "InventoryReserved"))
+	}
+}
+
 func TestEmittedLeavesOutOtherTransactions(t *testing.T) {
 	t.Parallel()
 	config := routes

@@ -7,31 +7,35 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// place is where a letter is in dedupe.parked, and the last event that it holds.
+type place struct{ seq, lastHeld int64 }
+
 // each calls visit, in order, for the parked rows in those states that match. It reads no payloads.
 // Matching here and not in SQL gives a selection one meaning, for a group and for a topic.
-func (g Group) each(ctx context.Context, states []State, s Selection, visit func(seq int64, l Letter)) error {
+func (g Group) each(ctx context.Context, states []State, s Selection, visit func(place, Letter)) error {
 	names := make([]string, len(states))
 	for i, state := range states {
 		names[i] = string(state)
 	}
 	rows, _ := g.DB.Query(ctx, `
 		with holding as (
-			select hold_key, min(seq) filter (where state = 'dead') as head, count(*) filter (where state = 'held') as held
+			select hold_key, min(seq) filter (where state = 'dead') as head,
+			       count(*) filter (where state = 'held') as held, max(seq) filter (where state = 'held') as last_held
 			from dedupe.parked where `+ofGroup+` and state in ('dead', 'held') and hold_key is not null group by 1
 		)
-		select seq, `+printedID+`, state, event_type, aggregate_type, aggregate_id, coalesce(reason, ''), coalesce(error, ''),
-		       coalesce(failed_at, parked_at), coalesce(held, 0), topic, partition, "offset"
+		select seq, coalesce(last_held, 0), `+printedID+`, state, event_type, aggregate_type, aggregate_id,
+		       coalesce(reason, ''), coalesce(error, ''), coalesce(failed_at, parked_at), coalesce(held, 0), topic, partition, "offset"
 		from dedupe.parked left join holding on head = seq
 		where `+ofGroup+` and state = any($2::text[]) order by seq`, g.Name, names)
 
-	var seq int64
+	var at place
 	var l Letter
 	_, err := pgx.ForEachRow(rows, []any{
-		&seq, &l.ID, &l.State, &l.Type, &l.AggregateType, (*[]byte)(&l.AggregateID), &l.Reason, &l.Error,
+		&at.seq, &at.lastHeld, &l.ID, &l.State, &l.Type, &l.AggregateType, (*[]byte)(&l.AggregateID), &l.Reason, &l.Error,
 		&l.At, &l.Held, &l.Topic, &l.Partition, &l.Offset,
 	}, func() error {
 		if s.matches(l) {
-			visit(seq, l)
+			visit(at, l)
 		}
 		return nil
 	})
@@ -43,9 +47,9 @@ func (g Group) Show(ctx context.Context, s Selection, limit int) (Page, error) {
 	page := Page{Letters: []Detail{}}
 	var seqs []int64
 	letters := map[int64]Letter{}
-	err := g.each(ctx, []State{Dead, Held, Replaying, Discarded}, s, func(seq int64, l Letter) {
+	err := g.each(ctx, []State{Dead, Held, Replaying, Discarded}, s, func(at place, l Letter) {
 		if page.Matched++; page.Matched <= limit {
-			seqs, letters[seq] = append(seqs, seq), l
+			seqs, letters[at.seq] = append(seqs, at.seq), l
 		}
 	})
 	if err != nil {
@@ -73,20 +77,17 @@ func (g Group) Show(ctx context.Context, s Selection, limit int) (Page, error) {
 type Picked struct {
 	Listing
 
-	group   Group
-	seqs    []int64
-	lastSeq int64 // of anything parked by then
+	group           Group
+	seqs, lastHelds []int64
+	lastSeq         int64 // the greatest of both
 }
 
 // Pick finds the dead letters that match.
 func (g Group) Pick(ctx context.Context, s Selection) (*Picked, error) {
 	p := &Picked{Listing: newListing(), group: g}
-	if err := g.DB.QueryRow(ctx, `select coalesce(max(seq), 0) from dedupe.parked`).Scan(&p.lastSeq); err != nil {
-		return nil, g.failed(err)
-	}
-	err := g.each(ctx, []State{Dead}, s, func(seq int64, l Letter) {
+	err := g.each(ctx, []State{Dead}, s, func(at place, l Letter) {
 		p.add(l)
-		p.seqs = append(p.seqs, seq)
+		p.seqs, p.lastHelds, p.lastSeq = append(p.seqs, at.seq), append(p.lastHelds, at.lastHeld), max(p.lastSeq, at.seq, at.lastHeld)
 	})
 	p.sort()
 	return p, err
@@ -104,14 +105,15 @@ func (p *Picked) Replay(ctx context.Context) (int64, error) {
 func (p *Picked) Discard(ctx context.Context, withHeld bool) (dead, held int64, err error) {
 	err = p.group.DB.QueryRow(ctx, `
 		with dead as (
-			update dedupe.parked set state = 'discarded', discarded_at = now()
-			where seq = any($1::bigint[]) and state = 'dead' returning group_id, hold_key, seq
+			update dedupe.parked p set state = 'discarded', discarded_at = now()
+			from unnest($1::bigint[], $3::bigint[]) picked (seq, last_held)
+			where p.seq = picked.seq and state = 'dead' returning group_id, hold_key, last_held
 		), held as (
 			update dedupe.parked p set state = 'discarded', discarded_at = now() from dead
 			where $2 and (p.group_id, p.hold_key) = (dead.group_id, dead.hold_key) and p.state = 'held'
-			  and p.seq between dead.seq and $3 returning 1
+			  and p.seq <= dead.last_held returning 1
 		)
-		select (select count(*) from dead), (select count(*) from held)`, p.seqs, withHeld, p.lastSeq).Scan(&dead, &held)
+		select (select count(*) from dead), (select count(*) from held)`, p.seqs, withHeld, p.lastHelds).Scan(&dead, &held)
 	return dead, held, p.group.failed(err)
 }
 

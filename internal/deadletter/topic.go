@@ -3,15 +3,14 @@ package deadletter
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/record"
+	"github.com/outbox/outbox/internal/topics"
 )
 
 // Topic is a dead-letter topic with Spring Kafka's headers, whoever wrote it.
@@ -45,7 +44,14 @@ func letterOf(d record.DeadLetter, r *kgo.Record) Letter {
 
 // each calls visit for the topic's matching dead letters, and counts the records that are none.
 func (t Topic) each(ctx context.Context, s Selection, visit func(Letter, record.DeadLetter) error) (unreadable int64, err error) {
-	err = readTopic(ctx, t.Pipeline, t.Name, func(r *kgo.Record) error {
+	ranges, err := topics.Retained(ctx, t.Pipeline, t.Name)
+	if err != nil {
+		return 0, err
+	}
+	if len(ranges) == 0 {
+		return 0, fmt.Errorf("there is no topic %s; Spring's default is <topic>-dlt, and <topic>.DLT before version 3.3", t.Name)
+	}
+	err = topics.Read(ctx, t.Pipeline, ranges, func(r *kgo.Record) error {
 		d, parseErr := record.ParseDeadLetter(r)
 		if parseErr != nil {
 			unreadable++
@@ -69,6 +75,20 @@ func (t Topic) Show(ctx context.Context, s Selection, limit int) (Page, error) {
 	return page, err
 }
 
+// receipts returns the origins of the dead letters that have been replayed.
+func (t Topic) receipts(ctx context.Context) (map[string]bool, error) {
+	ranges, err := topics.Retained(ctx, t.Pipeline, t.ReceiptTopic())
+	if err != nil {
+		return nil, err
+	}
+	origins := map[string]bool{}
+	err = topics.Read(ctx, t.Pipeline, ranges, func(r *kgo.Record) error {
+		origins[string(r.Key)] = true
+		return nil
+	})
+	return origins, err
+}
+
 // Found is a topic's dead letters as they were at one moment, each failed record counted once.
 type Found struct {
 	Listing
@@ -88,19 +108,15 @@ type Found struct {
 
 // Pick finds the dead letters that match. Unless again is set, it leaves out those with a receipt.
 func (t Topic) Pick(ctx context.Context, s Selection, again bool) (*Found, error) {
-	replayed := map[string]bool{}
+	var replayed map[string]bool
+	var err error
 	if !again {
-		err := readTopic(ctx, t.Pipeline, t.ReceiptTopic(), func(r *kgo.Record) error {
-			replayed[string(r.Key)] = true
-			return nil
-		})
-		if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		if replayed, err = t.receipts(ctx); err != nil {
 			return nil, err
 		}
 	}
 
 	f := &Found{Listing: newListing(), Sources: []string{}, topic: t, selection: s, unsent: map[string]bool{}}
-	var err error
 	f.Unreadable, err = t.each(ctx, s, func(l Letter, d record.DeadLetter) error {
 		switch from := origin(d); {
 		case replayed[from]:

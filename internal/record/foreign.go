@@ -1,8 +1,10 @@
 package record
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -18,7 +20,7 @@ type Format struct {
 	// IDHeader or IDField names the header, or the member of a JSON value, that holds the id.
 	IDHeader, IDField string
 	// TypeHeader or TypeField names where the type is. By default it is in the header event_type,
-	// event-type, eventType, type or ce_type, or in the member type beside an id that is a member
+	// event-type, eventType, type or ce_type, or in the member type where the id is a member
 	// too. A record with no type has its topic's name for one.
 	TypeHeader, TypeField string
 	// PayloadField names the member of a JSON value that is the payload. By default the whole value is.
@@ -41,7 +43,10 @@ func (f Format) Validate() error {
 // maxIDBytes keeps an id within what a PostgreSQL index entry holds.
 const maxIDBytes = 2000
 
-const cloudEventID = "ce_id"
+const (
+	cloudEventID             = "ce_id"
+	envelopeID, envelopeType = "eventId", "type"
+)
 
 var (
 	idHeaders   = []string{HeaderID, "event-id", cloudEventID}
@@ -108,10 +113,10 @@ func agreedHeader(r *kgo.Record, named string, usual []string, setting string) (
 // parseValue sets the payload, and the id and type where the value holds them.
 func (f Format) parseValue(r *kgo.Record, e *Envelope) error {
 	if e.ID == "" && f.IDField == "" {
-		f.IDField = "eventId"
+		f.IDField = envelopeID
 	}
-	// A CloudEvent's value is its data, by that specification.
-	if f.Value == "" && Header(r, cloudEventID) == nil {
+	cloudEvent := Header(r, cloudEventID) != nil // its value is its data, by that specification
+	if f.Value == "" && !cloudEvent {
 		if err := refuseConverted(r.Value); err != nil {
 			return err
 		}
@@ -120,22 +125,13 @@ func (f Format) parseValue(r *kgo.Record, e *Envelope) error {
 	if err != nil {
 		return fmt.Errorf("the value is not what Format.Value says (%s): %w", f.Value, err)
 	}
-	if f.IDField == "" && f.TypeField == "" && f.PayloadField == "" {
-		e.Payload = value.bytes
-		return nil
-	}
-
-	members := object(value.bytes)
-	if f.IDField != "" {
-		if e.ID = scalar(members[f.IDField]); e.ID == "" {
-			return fmt.Errorf("the value has no string or number in the member %q: %w", f.IDField, errNoID)
+	var members map[string]json.RawMessage
+	mayBeEnvelope := e.Type == "" && !cloudEvent && bytes.Contains(value.bytes, []byte(`"`+envelopeID+`"`))
+	if mayBeEnvelope || f.IDField != "" || f.TypeField != "" || f.PayloadField != "" {
+		members = object(value.bytes)
+		if err := f.identifyByMembers(members, e); err != nil {
+			return err
 		}
-		if e.Type == "" && f.TypeHeader == "" {
-			e.Type = scalar(members["type"])
-		}
-	}
-	if f.TypeField != "" {
-		e.Type = scalar(members[f.TypeField])
 	}
 	if f.PayloadField == "" {
 		e.Payload = value.bytes
@@ -150,6 +146,29 @@ func (f Format) parseValue(r *kgo.Record, e *Envelope) error {
 		return fmt.Errorf("the member %q is not what Format.Value says (%s): %w", f.PayloadField, f.Value, err)
 	}
 	e.Payload = payload
+	return nil
+}
+
+func (f Format) identifyByMembers(members map[string]json.RawMessage, e *Envelope) error {
+	if f.IDField != "" {
+		if e.ID = scalar(members[f.IDField]); e.ID == "" {
+			return fmt.Errorf("the value has no string or number in the member %q: %w", f.IDField, errNoID)
+		}
+	}
+	if f.TypeField != "" {
+		e.Type = scalar(members[f.TypeField])
+	}
+	if e.Type != "" || f.TypeField != "" || f.TypeHeader != "" {
+		return nil
+	}
+	// Any payload may have a member called type. It is the event's only beside the event's id.
+	switch id, eventType := scalar(members[cmp.Or(f.IDField, envelopeID)]), scalar(members[envelopeType]); {
+	case id == e.ID:
+		e.Type = eventType
+	case id != "" && eventType != "" && f.IDHeader == "":
+		// Some frameworks give each send an id header of its own, by which no copy would be a duplicate.
+		return errors.New("the id header and the envelope's eventId disagree; set Format.IDHeader or Format.IDField to the one that counts")
+	}
 	return nil
 }
 

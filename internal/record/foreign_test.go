@@ -63,7 +63,14 @@ var foreignRecords = map[string]struct {
 		headers: []string{"event-id", "e-1", "event-type", "Paid"}, value: "\x22\x01x", want: reading{"e-1", "Paid", "", "\x22\x01x"},
 	},
 	"a payload's type is not the event's": {
-		headers: []string{"event-id", "e-1"}, value: envelope, want: reading{"e-1", "orders", "", envelope},
+		headers: []string{"id", "e-1"}, value: `{"type":"card"}`, want: reading{"e-1", "orders", "", `{"type":"card"}`},
+	},
+	"nor is its eventId": {
+		headers: []string{"id", "e-1"}, value: `{"eventId":5}`, want: reading{"e-1", "orders", "", `{"eventId":5}`},
+	},
+	"an envelope whose id is in a header too": {headers: []string{"id", "e-1"}, value: envelope, want: reading{"e-1", "Paid", "", envelope}},
+	"an envelope with another id, and the header named": {
+		format: Format{IDHeader: "id"}, headers: []string{"id", "x"}, value: envelope, want: reading{"x", "orders", "", envelope},
 	},
 	"an envelope is handed on whole": {value: envelope, want: reading{"e-1", "Paid", "", envelope}},
 	"unless its payload is named":    {format: Format{PayloadField: "data"}, value: envelope, want: reading{"e-1", "Paid", "", `{"n":1}`}},
@@ -94,6 +101,7 @@ var foreignRecords = map[string]struct {
 	"quoted but not UTF-8":   {format: Format{Value: Quoted}, headers: []string{"id", "e-1"}, value: "\"\xff\"", wantErr: "not a JSON string"},
 	"a key that is not":      {format: Format{Key: Quoted}, headers: []string{"id", "e-1"}, key: "a", wantErr: "Format.Key"},
 	"two ids":                {headers: []string{"id", "a", "event-id", "b"}, wantErr: "set Format.IDHeader"},
+	"an id for each send":    {headers: []string{"id", "x"}, value: envelope, wantErr: "envelope's eventId disagree"},
 	"two types":              {headers: []string{"id", "a", "type", "x", "ce_type", "y"}, wantErr: "set Format.TypeHeader"},
 	"no id":                  {value: `{"eventid":"case matters"}`, wantErr: "no event id"},
 	"a null id":              {value: `{"eventId":null}`, wantErr: "no event id"},

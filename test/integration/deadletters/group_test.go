@@ -126,7 +126,7 @@ func TestTheLargestEventWithTheWorstErrorReachesTheTopic(t *testing.T) {
 	for padding.Len() < record.DefaultMaxEventSize {
 		padding.WriteString(rand.Text())
 	}
-	const unpadded = len(`{"name":"a1","padding":""}` + "a" + "Step" + "order" + "1" + "2026-01-02T03:04:05.000000Z") + 36
+	const unpadded = len(`{"name":"a1","padding":""}`+"a"+"Step"+"order"+"1"+"2026-01-02T03:04:05.000000Z") + 36
 	largest := f.event(step{Name: "a1", Padding: padding.String()[:record.DefaultMaxEventSize-unpadded]})
 	f.fail("a1", "\x00\xff\x1b[2J\u009b"+padding.String())
 	f.produce(largest)
