@@ -1,0 +1,329 @@
+package dedupe_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/outbox/outbox"
+	"github.com/outbox/outbox/dedupe"
+	"github.com/outbox/outbox/internal/devstack"
+	"github.com/outbox/outbox/internal/schema"
+	"github.com/outbox/outbox/internal/stacktest"
+)
+
+func newRigOnPrivateServer(t *testing.T, settings ...string) (*rig, *devstack.Postgres) {
+	t.Parallel()
+	server := stacktest.Postgres(t, settings...)
+	return newRigWith(t, rigOptions{url: server.URL(), partitions: 2}), server
+}
+
+func TestRestoreRewindsARunningConsumerAndEmitsDuplicates(t *testing.T) {
+	r, server := newRigOnPrivateServer(t)
+	require.NoError(t, schema.Outbox("outbox", "jsonb").Migrate(t.Context(), r.pool))
+	r.exec(`insert into outbox.routes values ('next', 'next', 1000)`)
+	beforeFirstRun, err := server.Backup(t.Context())
+	require.NoError(t, err)
+	c := r.start(func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
+		return errors.Join(apply(ctx, tx, e),
+			outbox.Emit(ctx, tx, outbox.Event{AggregateType: "next", AggregateID: e.AggregateID, Type: "Next", Payload: e.Payload}))
+	}, func(c *dedupe.Config) { c.Retry.Attempts = 1 })
+	r.send(r.events(10, 2)...)
+	r.awaitEnd()
+	midway, err := server.Backup(t.Context())
+	require.NoError(t, err)
+	r.send(r.events(10, 2)...)
+	r.awaitEnd()
+
+	for _, backup := range []devstack.Backup{midway, beforeFirstRun} {
+		emitted := column[string](r, `select id::text from outbox.events`)
+		require.NoError(t, server.Restore(t.Context(), backup))
+		r.pool.Reset()
+		r.send(r.events(10, 1)...) // these must not overtake what was lost
+		r.requireOnceInOrder()
+		assert.Subset(t, column[string](r, `select id::text from outbox.events`), emitted)
+		assert.Equal(t, len(emitted)+10, r.count(`outbox.events`))
+		c.awaitHealthy()
+	}
+}
+
+// A standby that lagged by one commit has the same owner and the same position. Only the lanes' serials differ.
+func TestLossOfTheLastCommitIsNoticedWithNoReconnect(t *testing.T) {
+	t.Parallel()
+	for name, more := range map[string]int{"while idle": 0, "by the next batch": 1} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.send(r.event("k0"))
+			r.start(apply)
+			r.awaitEnd()
+			r.exec(`create table old_lanes as table dedupe.lanes; create table old_claims as table dedupe.claims`)
+			r.send(r.event("k0"))
+			r.awaitEnd()
+			r.exec(`delete from dedupe.lanes; insert into dedupe.lanes table old_lanes;
+				delete from dedupe.claims; insert into dedupe.claims table old_claims;
+				delete from effects where n = 2; update dedupe.positions set next_offset = 1`)
+			r.send(r.events(1, more)...)
+			r.requireOnceInOrder()
+		})
+	}
+}
+
+func TestDatabaseCrashLosesNothingWithAsynchronousCommit(t *testing.T) {
+	r, server := newRigOnPrivateServer(t, "synchronous_commit=off", "wal_writer_delay=10s", "default_transaction_isolation=serializable")
+	r.exec(`checkpoint`)
+	c := r.start(func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
+		var durability string
+		if err := tx.QueryRow(ctx, `show synchronous_commit`).Scan(&durability); err != nil {
+			return err
+		}
+		assert.Equal(t, "on", durability)
+		return apply(ctx, tx, e)
+	}, func(c *dedupe.Config) { c.Retry.Attempts = 1 })
+	r.send(r.events(20, 5)...)
+	r.awaitEnd()
+
+	require.NoError(t, server.Kill())
+	r.send(r.events(20, 5)...)
+	c.awaitProblem("database")
+	assert.Equal(t, int64(100), r.committed())
+	require.NoError(t, server.Start(t.Context()))
+	r.pool.Reset()
+	r.requireOnceInOrder()
+	c.awaitHealthy()
+}
+
+// lossyConn loses the answer to a COMMIT, when it is told to.
+type lossyConn struct {
+	net.Conn
+	armed *atomic.Bool
+}
+
+func (c lossyConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if bytes.Contains(p[:n], []byte("COMMIT\x00")) && c.armed.Swap(false) {
+		return 0, errors.Join(io.ErrUnexpectedEOF, c.Close())
+	}
+	return n, err
+}
+
+func TestConnectionLostDuringCommitIsSettledByTheClaims(t *testing.T) {
+	r := newRig(t)
+	r.send(r.events(10, 10)...)
+	pool := r.poolWith(func(c *pgxpool.Config) {
+		c.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			return lossyConn{conn, new(atomic.Bool)}, err
+		}
+		c.ConnConfig.Tracer = armOnEffect{}
+	})
+	r.consumerOn(pool, func(c *dedupe.Config) { c.Retry.Attempts = 1 }).handle(apply).run()
+	r.requireOnceInOrder()
+	assert.Greater(t, pool.Stat().NewConnsCount(), int64(r.count(`(select distinct xid from effects) x`)), "each batch lost its connection")
+}
+
+type armOnEffect struct{}
+
+func (armOnEffect) TraceQueryStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	if data.SQL == insertEffect {
+		conn.PgConn().Conn().(lossyConn).armed.Store(true)
+	}
+	return ctx
+}
+
+func (armOnEffect) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func TestFormerOwnerCannotDoubleReorderOrCondemn(t *testing.T) {
+	t.Parallel()
+	for name, outcome := range map[string]error{"applies": nil, "fails": dedupe.Permanent(errBroken)} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// The former owner's transaction stays open for seconds, which would hold up other tests on a shared server.
+			r := newRigWith(t, rigOptions{url: stacktest.Postgres(t).URL()})
+			r.send(r.events(1, 3)...)
+			frozen := r.gate()
+			var cutOff atomic.Bool
+			former := r.start(func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
+				return errors.Join(apply(ctx, tx, e), frozen.wait(context.WithoutCancel(ctx)), outcome)
+			}, func(c *dedupe.Config) {
+				c.HandlerTimeout, c.Retry.Attempts = time.Hour, 1
+				c.Kafka = []kgo.Opt{kgo.SessionTimeout(2 * time.Second), kgo.HeartbeatInterval(100 * time.Millisecond), kgo.Dialer(dialUnless(&cutOff))}
+			})
+			r.awaitEntry(frozen)
+			cutOff.Store(true)
+
+			r.start(apply)
+			r.requireOnceInOrder()
+			frozen.open()
+			former.awaitProblem("rejoining")
+			former.stop()
+			r.requireOnceInOrder()
+			assert.Empty(t, r.parked())
+		})
+	}
+}
+
+// silentConn drops what is written to it while it is cut off, as a broken network does.
+type silentConn struct {
+	net.Conn
+	cutOff *atomic.Bool
+}
+
+func (c silentConn) Write(p []byte) (int, error) {
+	if c.cutOff.Load() {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
+func dialUnless(cutOff *atomic.Bool) func(context.Context, string, string) (net.Conn, error) {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return silentConn{conn, cutOff}, err
+	}
+}
+
+func TestKafkaOutageIsWaitedOut(t *testing.T) {
+	r := newRig(t)
+	c := r.start(apply, func(c *dedupe.Config) {
+		c.Kafka = []kgo.Opt{kgo.RequestRetries(1), kgo.FetchMaxWait(100 * time.Millisecond)}
+	})
+	r.send(r.events(5, 2)...)
+	r.awaitEnd()
+	var over atomic.Bool
+	r.fake.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
+		r.fake.KeepControl()
+		return nil, errors.New("down"), !over.Load()
+	})
+	r.await("ill health", func() bool { return c.Health() != nil })
+	over.Store(true)
+	r.send(r.events(5, 2)...)
+	r.requireOnceInOrder()
+	c.awaitHealthy()
+}
+
+func TestRefusedOffsetCommitsAreMadeLater(t *testing.T) {
+	r := newRig(t)
+	var refusals atomic.Int64
+	r.fake.ControlKey(int16(kmsg.OffsetCommit), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.fake.KeepControl()
+		response := request.ResponseKind().(*kmsg.OffsetCommitResponse)
+		topic := request.(*kmsg.OffsetCommitRequest).Topics[0]
+		response.Topics = []kmsg.OffsetCommitResponseTopic{{
+			Topic: topic.Topic, TopicID: topic.TopicID, Partitions: []kmsg.OffsetCommitResponseTopicPartition{{ErrorCode: kerr.RebalanceInProgress.Code}},
+		}}
+		return response, nil, refusals.Add(1) <= 3
+	})
+	r.send(r.events(5, 2)...)
+	r.start(apply)
+	r.requireOnceInOrder()
+}
+
+func TestDeletedOffsetsStopThePartitionUntilSeek(t *testing.T) {
+	t.Parallel()
+	r := newRigWith(t, rigOptions{realBroker: true, partitions: 2})
+	r.kafka = r.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	r.send(r.event("a"))
+	c := r.start(apply)
+	r.awaitEnd()
+	c.stop()
+	r.send(r.eventOf("Step", "lost", `{"n": 1}`), r.event("a"))
+	var before kadm.Offsets
+	before.AddOffset(r.topic, 0, 2, -1)
+	_, err := r.admin.DeleteRecords(t.Context(), before)
+	require.NoError(t, err)
+
+	c.run().awaitProblem("Kafka has deleted offsets 1 to 1")
+	r.awaitCount(1, `dedupe.positions where problem like '%seek --group % --accept-gap%'`)
+	elsewhere := r.event("b")
+	elsewhere.Partition = 1
+	r.send(elsewhere)
+	r.awaitCount(1, `effects where key = 'b'`)
+	assert.Equal(t, []int{1}, r.effectsOf("a"))
+
+	r.exec(`select dedupe.seek($1, $2, 0, 2)`, r.group, r.topic)
+	r.requireOnceInOrder()
+	c.awaitHealthy()
+}
+
+func TestOffsetsDeletedUnderARunningConsumerStopIt(t *testing.T) {
+	r := newRig(t)
+	var reachable atomic.Bool
+	r.fake.ControlKey(int16(kmsg.Fetch), func(kmsg.Request) (kmsg.Response, error, bool) {
+		r.fake.KeepControl()
+		return nil, errors.New("down"), !reachable.Load()
+	})
+	r.send(r.events(1, 3)...)
+	c := r.start(apply)
+	r.awaitCount(1, `dedupe.positions`)
+	require.NoError(t, r.fake.DeleteRecords(r.topic, 0, 2))
+	reachable.Store(true)
+	c.awaitProblem("Kafka has deleted offsets 0 to 1")
+	assert.Zero(t, r.count(`effects`))
+}
+
+func TestRecreatedTopicStopsThePartitionUntilSeek(t *testing.T) {
+	t.Parallel()
+	r := newRigWith(t, rigOptions{realBroker: true})
+	r.send(r.events(1, 2)...)
+	c := r.start(apply)
+	r.awaitEnd()
+	_, err := r.admin.DeleteTopic(t.Context(), r.topic)
+	require.NoError(t, err)
+	r.await("the topic to be made again", func() bool {
+		_, err := r.admin.CreateTopic(t.Context(), 1, 1, nil, r.topic)
+		return err == nil
+	})
+	r.kafka = r.client()
+	r.admin = kadm.NewClient(r.kafka)
+	r.send(r.events(1, 3)...)
+
+	c.awaitProblem("stopped: the topic was deleted and created again")
+	assert.Equal(t, 2, r.count(`effects`))
+	r.exec(`select dedupe.seek($1, $2, 0, 0)`, r.group, r.topic)
+	r.requireOnceInOrder()
+}
+
+func TestTruncatedLogIsReadAgainFromTheCut(t *testing.T) {
+	r := newRig(t)
+	r.send(r.events(1, 4)...)
+	c := r.start(apply)
+	r.awaitEnd()
+	c.stop()
+	// The new leader never had the last two records that the group read. Their offsets now belong to these.
+	r.exec(`delete from effects where n > 2; delete from dedupe.claims where id in (select id from dedupe.claims order by id desc limit 2)`)
+	r.fake.ControlKey(int16(kmsg.OffsetForLeaderEpoch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		response := request.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
+		response.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{
+			{Topic: r.topic, Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{{EndOffset: 2}}},
+		}
+		return response, nil, true
+	})
+	c.run()
+	r.awaitCount(4, `effects`)
+	r.requireOnceInOrder()
+}
+
+func TestMissingTopicIsReportedAndAwaited(t *testing.T) {
+	r := newRig(t)
+	r.topic += "-later"
+	c := r.start(apply)
+	c.awaitProblem("topic " + r.topic)
+	r.createTopic(r.topic, 1, nil)
+	r.send(r.event("a"))
+	r.requireOnceInOrder()
+	c.awaitHealthy()
+}
