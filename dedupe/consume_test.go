@@ -264,22 +264,26 @@ func TestMemoryIsBoundedWhateverTheBacklog(t *testing.T) {
 	r.requireOnceInOrder()
 }
 
-func TestWaitingKeyThatFillsMemoryIsSpilled(t *testing.T) {
+func TestWaitingKeysThatFillMemoryAreSpilled(t *testing.T) {
 	r := newRig(t)
-	for range 1500 {
-		r.send(r.event("stuck"))
-	}
-	r.send(r.events(10, 2)...)
-	var back atomic.Bool
+	// More keys than the memory for stored events has pages.
+	r.send(r.events(6, 300)...)
+	r.send(r.event("free"), r.event("bad"))
+	var back, fixed atomic.Bool
 	r.start(func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
-		if e.AggregateID == "stuck" && !back.Load() {
+		if strings.HasPrefix(e.AggregateID, "k") && !back.Load() {
 			return dedupe.Unavailable(errors.New("this tenant's server is down"))
 		}
-		return applyQueued(ctx, tx, e)
+		return failing("bad", &fixed)(ctx, tx, e)
 	}, func(c *dedupe.Config) { c.BufferBytes, c.BatchTime = 400_000, 40*time.Millisecond })
 
-	r.awaitCount(20, `effects`)
-	r.send(r.event("stuck"))
+	r.awaitCount(1, `effects`)
+	r.awaitCount(1, `dedupe.parked where state = 'dead'`)
+	fixed.Store(true)
+	r.replay()
+	r.awaitCount(2, `effects`)
+
+	r.send(r.events(6, 1)...)
 	back.Store(true)
 	r.requireOnceInOrder()
 	assert.Empty(t, r.parked())

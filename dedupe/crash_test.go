@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -65,11 +66,12 @@ func (r *rig) startChild() *child {
 
 func TestKilledBetweenTheCommitAndTheOffset(t *testing.T) {
 	r := newRig(t)
+	var killed atomic.Bool
 	r.fake.ControlKey(int16(kmsg.OffsetCommit), func(kmsg.Request) (kmsg.Response, error, bool) {
 		r.fake.KeepControl()
-		return nil, errors.New("dropped"), r.count(`pg_class where relname = 'killed'`) == 0
+		return nil, errors.New("dropped"), !killed.Load()
 	})
-	r.exec(`select dedupe.seek($1, $2, 0, 0)`, r.group, r.topic)
+	// The position stays behind as well, so that every event comes again.
 	r.exec(`create function stay() returns trigger language plpgsql as $$ begin return null; end $$;
 		create trigger stay before update on dedupe.positions for each row when (new.next_offset > 0) execute function stay()`)
 	r.send(r.events(10, 5)...)
@@ -78,7 +80,8 @@ func TestKilledBetweenTheCommitAndTheOffset(t *testing.T) {
 	require.NoError(t, c.Kill())
 	<-c.exited
 	assert.Zero(t, r.committed())
-	r.exec(`drop trigger stay on dedupe.positions; create table killed ()`)
+	r.exec(`drop trigger stay on dedupe.positions`)
+	killed.Store(true)
 
 	r.send(r.events(10, 1)...)
 	r.start(apply)

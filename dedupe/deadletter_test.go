@@ -163,7 +163,7 @@ func TestRecordWithNoIDIsReplayedUnderABetterFormat(t *testing.T) {
 	}
 	c := r.start(apply)
 	r.awaitEnd()
-	assert.Equal(t, []string{"k0 dead undecodable 0", "k0 held 0", "k0 held 0", "k0 held 0"}, r.parked())
+	assert.Equal(t, []string{"k0 dead undecodable 1", "k0 held 0", "k0 held 0", "k0 held 0"}, r.parked())
 	c.stop()
 	r.replay()
 	r.start(apply, func(c *dedupe.Config) { c.Format.IDHeader = "uid" })
@@ -270,4 +270,16 @@ func TestRefusedDeadLetterStopsNoEventAndIsPublishedLater(t *testing.T) {
 	allowed.Store(true)
 	assert.Equal(t, errBroken.Error(), r.readDeadLetter().Message)
 	c.awaitHealthy()
+}
+
+func TestEventsParkedFromAVanishedPartitionStillRun(t *testing.T) {
+	r := newRig(t)
+	r.send(r.event("bad"), r.event("bad"))
+	var fixed atomic.Bool
+	r.start(failing("bad", &fixed))
+	r.awaitEnd()
+	r.exec(`update dedupe.parked set partition = 7`) // as if the topic had been made again, with fewer
+	fixed.Store(true)
+	r.replay()
+	r.requireOnceInOrder()
 }

@@ -288,3 +288,32 @@ func TestOneGoodEventGetsPastAHeapOfBadOnes(t *testing.T) {
 	assert.Equal(t, 60, r.count(`dedupe.parked where reason = 'undecodable' and attempts = 1`))
 	c.awaitHealthy()
 }
+
+func TestWrongFormatPausesInsteadOfDrainingTheTopic(t *testing.T) {
+	r := newRig(t)
+	for _, e := range r.events(100, 1) {
+		e.Headers = []kgo.RecordHeader{{Key: "uid", Value: e.Key}, {Key: "type", Value: []byte("Step")}}
+		r.send(e)
+	}
+	c := r.start(apply)
+	c.awaitProblem("unreadable records of " + r.topic)
+	r.awaitCount(19, `dedupe.parked`)
+	c.stop()
+
+	r.start(apply, func(c *dedupe.Config) { c.Format.IDHeader = "uid" })
+	r.replay()
+	r.requireOnceInOrder()
+}
+
+func TestOutageThatOneEventCausesStopsNoOther(t *testing.T) {
+	r := newRig(t)
+	r.sendAround()
+	r.start(func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
+		if e.AggregateID == "bad" {
+			tx.Queue(`do $$ begin raise out_of_memory; end $$`)
+		}
+		return applyQueued(ctx, tx, e)
+	}, func(c *dedupe.Config) { c.Retry.Attempts = 1 })
+	r.awaitCount(180, `effects`)
+	assert.Empty(t, r.parked())
+}

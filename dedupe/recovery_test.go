@@ -73,7 +73,7 @@ func TestLossOfTheLastCommitIsNoticedWithNoReconnect(t *testing.T) {
 			r.exec(`create table old_lanes as table dedupe.lanes; create table old_claims as table dedupe.claims`)
 			r.send(r.event("k0"))
 			r.awaitEnd()
-			r.exec(`delete from dedupe.lanes; insert into dedupe.lanes table old_lanes;
+			r.exec(`lock table dedupe.lanes; delete from dedupe.lanes; insert into dedupe.lanes table old_lanes;
 				delete from dedupe.claims; insert into dedupe.claims table old_claims;
 				delete from effects where n = 2; update dedupe.positions set next_offset = 1`)
 			r.send(r.events(1, more)...)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +25,11 @@ type partition struct {
 	topicID     uuid.UUID
 	firstOffset int64
 	stopped     string // why it is not read
+	// last is set for a topic's last partition. Its owner also runs what was parked from higher ones, which the topic lost
+	// when it was created again.
+	last bool
+	// unreadable is the breaker of the topic's records that cannot be parsed.
+	unreadable *breaker
 
 	// The rest is guarded by the session's lock.
 	window      schedule.Window
@@ -60,12 +64,6 @@ const (
 		from dedupe.positions former join ` + wantedSQL + ` using (topic, partition)
 		where former.group_id = $1::int and p.id = former.id
 		returning p.id, p.topic, p.partition, p.next_offset, p.leader_epoch, p.first_offset, p.topic_id, former.owner is not null`
-
-	unhandledTypesSQL = `select distinct event_type from dedupe.parked where group_id = $1::int and state = 'dead' and reason = 'no_handler'`
-	replayTypesSQL    = `update dedupe.parked set state = 'replay'
-		where group_id = $1::int and state = 'dead' and reason = 'no_handler' and event_type = any($4::text[]) and ` + inPartitionsSQL
-	// inPartitionsSQL takes topics in $2 and partition numbers in $3.
-	inPartitionsSQL = `(topic, partition) in (select * from unnest($2::text[], $3::int[]))`
 )
 
 // assigner takes the partitions that the group assigns. The client calls its methods in turn.
@@ -142,7 +140,7 @@ func (a *assigner) takeOver(ctx context.Context, places []place) (t takeover, er
 	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
 	defer cancel()
 	logs, err := a.readLogs(ctx)
-	topics, numbers := columnsOf(places)
+	topics, numbers := make([]string, len(places)), make([]int32, len(places))
 	starts, topicIDs := make([]int64, len(places)), make([]pgtype.UUID, len(places))
 	for i, at := range places {
 		log, found := logs[at]
@@ -152,7 +150,7 @@ func (a *assigner) takeOver(ctx context.Context, places []place) (t takeover, er
 		if starts[i], found = a.starts[at]; !found {
 			starts[i] = log.start
 		}
-		topicIDs[i] = sqlUUID(log.topicID)
+		topics[i], numbers[i], topicIDs[i] = at.topic, at.number, sqlUUID(log.topicID)
 	}
 	if err := a.pool.QueryRow(ctx, `select dedupe.group_id($1::text)`, a.config.Group).Scan(&t.group); err != nil {
 		return t, err
@@ -163,19 +161,20 @@ func (a *assigner) takeOver(ctx context.Context, places []place) (t takeover, er
 		if err := t.own(ctx, tx, args); err != nil {
 			return err
 		}
+		for _, p := range t.partitions {
+			log := logs[p.place]
+			p.end, p.last, p.stopped = log.stable, log.last, log.refuses(p, a.config.Group)
+			p.unreadable = a.breakers[unreadableType(p.topic)]
+		}
 		if t.strikes, err = readStrikes(ctx, tx, t.group); err != nil {
 			return err
 		}
-		return a.replayHandledTypes(ctx, tx, t.group, places)
+		return a.replayHandledTypes(ctx, tx, t.group, t.partitions)
 	})
 	if sqlState(err) == stateLockTimeout {
 		// The former owner is frozen or cut off in the middle of a transaction. If this role may not end that, its idle timeout does.
 		_, evictErr := a.pool.Exec(ctx, evictSQL, args...)
 		return t, errors.Join(fmt.Errorf("a former owner still has a transaction open: %w", err), evictErr)
-	}
-	for _, p := range t.partitions {
-		p.end = logs[p.place].stable
-		p.stopped = logs[p.place].refuses(p, a.config.Group)
 	}
 	return t, err
 }
@@ -201,32 +200,6 @@ func (t *takeover) own(ctx context.Context, tx pgx.Tx, args []any) error {
 		return err
 	})
 	return tx.SendBatch(ctx, &statements).Close()
-}
-
-// replayHandledTypes replays what an instance with fewer handlers made dead letters of.
-func (e *Engine) replayHandledTypes(ctx context.Context, tx pgx.Tx, group int32, places []place) error {
-	rows, _ := tx.Query(ctx, unhandledTypesSQL, group)
-	var known []string
-	var eventType string
-	_, err := pgx.ForEachRow(rows, []any{&eventType}, func() error {
-		untyped := slices.Contains(e.config.Topics, eventType)
-		if handler, ignored := e.route(eventType, untyped); handler != nil || ignored {
-			known = append(known, eventType)
-		}
-		return nil
-	})
-	if err == nil && known != nil {
-		topics, numbers := columnsOf(places)
-		_, err = tx.Exec(ctx, replayTypesSQL, group, topics, numbers, known)
-	}
-	return err
-}
-
-func columnsOf(places []place) (topics []string, numbers []int32) {
-	for _, at := range places {
-		topics, numbers = append(topics, at.topic), append(numbers, at.number)
-	}
-	return topics, numbers
 }
 
 func (s *session) install(t takeover) map[string]map[int32]kgo.Offset {

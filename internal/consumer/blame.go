@@ -11,6 +11,7 @@ import (
 // breaker pauses the events of one handler.
 type breaker struct {
 	schedule.Breaker
+	name      string // the type of its items in the queue
 	lastErr   error
 	probes    int
 	nextProbe time.Time
@@ -30,7 +31,11 @@ func (s *session) blame(b *batch, f *fault) (note func()) {
 		for _, it := range b.items {
 			it.Value.blockedSince = cmp.Or(it.Value.blockedSince, now)
 		}
-		return nil
+		// Once handlers have run, the cause may be the batch: one of a thousand advisory locks exhausts the server's shared
+		// memory, or one event always loses the connection. So it is split too, and nothing is charged.
+		if b.steps == nil {
+			return nil
+		}
 	case failed, permanent, undecodable, unavailable, contended:
 	}
 
@@ -80,7 +85,7 @@ func split(items []*item, culprit *Event) {
 
 // charge records the failure of an event that ran alone. It gives the event its verdict, or returns when to try again.
 func (r Retry) charge(ev *Event, f *fault) time.Duration {
-	if f.kind == contended || f.kind == unavailable {
+	if !f.kind.chargeable() {
 		delay := doubled(100*time.Millisecond, 5*time.Second, ev.waits)
 		if f.kind == contended {
 			delay = doubled(10*time.Millisecond, time.Second, ev.waits)
@@ -117,7 +122,7 @@ func (s *session) rest(it *item, delay time.Duration) {
 // trips tells the event's breaker of its failure, and reports whether that is open. The failure is then not the event's.
 func (s *session) trips(it *item, f *fault, now time.Time) bool {
 	br := s.breakers[it.Type]
-	if br == nil || f.kind == contended || f.kind == unavailable {
+	if br == nil || !f.kind.chargeable() {
 		return false
 	}
 	wasOpen := br.Open()
@@ -132,11 +137,11 @@ func (s *session) trips(it *item, f *fault, now time.Time) bool {
 }
 
 func (s *session) succeeded(it *item) {
-	eventType := it.Value.handler.Type
-	br := s.breakers[eventType]
-	wasOpen := br.Open()
-	if br.Succeeded(it.Arrival()); wasOpen {
-		s.queue.Resume(eventType)
+	for _, br := range [...]*breaker{s.breakers[it.Value.handler.Type], it.Value.partition.unreadable} {
+		wasOpen := br.Open()
+		if br.Succeeded(it.Arrival()); wasOpen {
+			s.queue.Resume(br.name)
+		}
 	}
 }
 

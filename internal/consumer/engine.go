@@ -9,7 +9,7 @@
 //	assign.go      takes a partition in the database, and says where to read from
 //	fetch.go       reads records into the queue (package schedule), as memory allows
 //	lane.go        takes a batch from the queue, and gives back what is left of it
-//	batch.go       runs the batch's transaction: fence, claim, triage.go, handlers (calls.go, tx.go), parked.go, commit
+//	batch.go       runs the batch's transaction: fence, claim, triage.go, handle.go (calls.go, tx.go), parked.go, commit
 //	blame.go       decides what a failure (fault.go) means for each event
 //	checkpoint.go  saves the position, and then Kafka's offset
 //

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -22,7 +23,7 @@ type Event struct {
 	Group  string
 
 	claim   uuid.UUID
-	handler *Handler // nil for an event that is ignored, or has a verdict from the start
+	handler *Handler // nil for an event that is ignored, or whose type has no handler
 	ignored bool
 
 	partition *partition
@@ -75,9 +76,8 @@ func newVerdict(why reason, text, stack string) *verdict {
 
 // read fills in ev from a record, and finds its handler.
 func (e *Engine) read(r *kgo.Record, ev *Event) {
-	var err error
-	ev.Envelope, err = e.config.Format.Parse(r)
-	ev.Record, ev.Group = r, e.config.Group
+	envelope, err := e.config.Format.Parse(r)
+	ev.Envelope, ev.Record, ev.Group = envelope, r, e.config.Group
 	if ev.ID != "" {
 		ev.claim = claims.ID(ev.ID, r.Topic)
 	} else {
@@ -89,12 +89,16 @@ func (e *Engine) read(r *kgo.Record, ev *Event) {
 	switch {
 	case ev.ignored:
 	case err != nil:
-		ev.handler, ev.verdict = nil, newVerdict(reasonUndecodable, err.Error(), "")
+		// It fails as if in a handler, so that a wrong Config.Format trips a breaker instead of draining the topic.
+		ev.handler = &Handler{Type: unreadableType(r.Topic), Call: func(context.Context, *Tx, []*Event) error { return Undecodable(ev, err) }}
 	case ev.handler == nil:
 		ev.verdict = newVerdict(reasonNoHandler, fmt.Sprintf(
 			"no handler for the type %.200q; it is replayed once an instance handles the type, or has it in Config.Ignore", ev.Type), "")
 	}
 }
+
+// unreadableType stands for the type of a topic's records that cannot be parsed.
+func unreadableType(topic string) string { return "(unreadable records of " + topic + ")" }
 
 // route finds a type's handler. A record that states no type may be one that matters, so IgnoreOthers passes it over.
 func (e *Engine) route(eventType string, untyped bool) (h *Handler, ignored bool) {
@@ -141,5 +145,5 @@ func (ev *Event) detach(format record.Format) {
 		r.Headers[i].Value = bytes.Clone(r.Headers[i].Value)
 	}
 	ev.Record, ev.ownsMemory = &r, true
-	ev.Envelope, _ = format.Parse(&r) // the first parse's error is in the verdict
+	ev.Envelope, _ = format.Parse(&r) // the first parse's error is kept
 }

@@ -30,6 +30,9 @@ const (
 	duplicated  // a plain INSERT met a claim
 )
 
+// chargeable reports whether an event that fails so, alone, spends an attempt.
+func (k kind) chargeable() bool { return k == failed || k == permanent || k == undecodable }
+
 // fault is why a batch was rolled back.
 type fault struct {
 	kind    kind

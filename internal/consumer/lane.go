@@ -124,6 +124,10 @@ func (s *session) finish(b *batch, f *fault) {
 		it.Value.ownsMemory = it.Value.ownsMemory || b.abandoned
 	}
 	s.queue.Finish(b.items)
+	// A probe that turned out to be a duplicate, or held, has shown nothing.
+	if br := s.breakers[b.items[0].Type]; f == nil && br != nil && br.Open() {
+		s.queue.Probe(br.name)
+	}
 	delete(s.batches, b)
 	if len(b.items) > 1 {
 		s.shared--

@@ -36,7 +36,8 @@ const (
 	// The record may read differently now, if Config.Format has changed.
 	failAgainSQL = `update dedupe.parked set state = 'dead', hold_key = $2::uuid, event_id = $3::text, event_type = $4::text,
 			reason = $5::text, error = $6::text, stack = nullif($7::text, ''), attempts = attempts + $8::int,
-			failed_at = clock_timestamp(), unpublished = true
+			failed_at = clock_timestamp(), unpublished = true,
+			claim_id = case when exists (select from dedupe.parked where claim_id = $9::uuid and group_id = $10::int) then claim_id else $9::uuid end
 		where seq = $1::int8`
 	unparkSQL = `delete from dedupe.parked where seq = any($1::int8[])`
 )
@@ -124,7 +125,8 @@ func (b *batch) queuePark(statements *pgx.Batch, s step) {
 		statements.Queue(pardonSQL, b.group, sqlClaim(ev))
 	}
 	if ev.row != nil {
-		statements.Queue(failAgainSQL, ev.row.seq, holdKey, ev.ID, eventType, string(why.reason), why.text, why.stack, ev.attempts)
+		statements.Queue(failAgainSQL, ev.row.seq, holdKey, ev.ID, eventType, string(why.reason), why.text, why.stack, ev.attempts,
+			sqlClaim(ev), b.group)
 		return
 	}
 	keys, values := make([][]byte, len(r.Headers)), make([][]byte, len(r.Headers))
@@ -134,6 +136,21 @@ func (b *batch) queuePark(statements *pgx.Batch, s step) {
 	statements.Queue(parkSQL, b.group, sqlClaim(ev), holdKey, ev.ID, eventType, record.Excerpt(ev.AggregateType, maxNameBytes),
 		[]byte(ev.AggregateID), string(why.reason), why.text, why.stack, ev.attempts,
 		r.Topic, r.Partition, r.Offset, sqlTime(r.Timestamp), r.Key, r.Value, keys, values)
+}
+
+// ownedSQL selects the parked rows that are a session's to run and to publish. It takes ownedArgs.
+const ownedSQL = `group_id = $1::int and ((topic, partition) in (select * from unnest($2::text[], $3::int[]))
+	or partition > ($3::int[])[array_position($4::text[], topic)])`
+
+// ownedArgs returns the four arguments of ownedSQL, and then more.
+func ownedArgs(group int32, partitions []*partition, more ...any) []any {
+	topics, numbers, lastOf := make([]string, len(partitions)), make([]int32, len(partitions)), make([]string, len(partitions))
+	for i, p := range partitions {
+		if topics[i], numbers[i] = p.topic, p.number; p.last {
+			lastOf[i] = p.topic
+		}
+	}
+	return append([]any{group, topics, numbers, lastOf}, more...)
 }
 
 const (

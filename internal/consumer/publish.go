@@ -18,7 +18,7 @@ import (
 const (
 	unpublishedSQL = `select ` + recordColumns + `, seq, failed_at, reason, error, coalesce(stack, '') from (
 		select *, ` + bytesBefore + ` as bytes_before from (
-			select * from dedupe.parked where group_id = $1::int and unpublished and ` + inPartitionsSQL + `
+			select * from dedupe.parked where ` + ownedSQL + ` and unpublished
 			order by seq limit 200) page) sized
 		where bytes_before < 512 * 1024 order by seq`
 	// A row that has failed again meanwhile is published again.
@@ -29,16 +29,16 @@ const (
 // publish copies a page of dead letters to their topics. The database has them already, so no event waits for this. A crash
 // can copy one twice.
 func (s *session) publish(ctx context.Context) error {
+	partitions := s.owned()
 	s.mu.Lock()
-	group, places := s.group, s.places()
+	group := s.group
 	s.mu.Unlock()
-	if len(places) == 0 {
+	if len(partitions) == 0 {
 		return nil
 	}
 	var seqs []int64
 	var failedAts []time.Time
-	topics, numbers := columnsOf(places)
-	rows, _ := s.pool.Query(ctx, unpublishedSQL, group, topics, numbers)
+	rows, _ := s.pool.Query(ctx, unpublishedSQL, ownedArgs(group, partitions)...)
 	letters, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (letter record.DeadLetter, err error) {
 		var seq int64
 		var failedAt time.Time

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -12,8 +13,7 @@ import (
 )
 
 const (
-	// Stored events may take a quarter as much memory as fetched ones, and one page a quarter of that: a few keys that wait
-	// then leave room for others.
+	// Stored events may take a quarter as much memory as fetched ones, and one page a quarter of that.
 	storedShare, pageShare = 4, 16
 	pageRows               = 1000
 )
@@ -22,11 +22,11 @@ const (
 const dueSQL = `select ` + recordColumns + `, seq, hold_key, thread from (
 	select *, ` + bytesBefore + ` as bytes_before from (
 		select *, coalesce(hold_key, claim_id) as thread from dedupe.parked p
-		where group_id = $1::int and state in ('held', 'replay') and ` + inPartitionsSQL + `
-		  and coalesce(hold_key, claim_id) not in (select unnest($4::uuid[]))
+		where ` + ownedSQL + ` and state in ('held', 'replay')
+		  and coalesce(hold_key, claim_id) not in (select unnest($5::uuid[]))
 		  and not exists (select from dedupe.parked d where d.hold_key = p.hold_key and d.group_id = p.group_id and d.state = 'dead' and d.seq < p.seq)
-		order by seq limit $5::int) page) sized
-	where bytes_before < $6::int8 order by seq`
+		order by seq limit $6::int) page) sized
+	where bytes_before < $7::int8 order by seq`
 
 const censusSQL = `select count(*) filter (where state = 'dead'), count(*) filter (where state = 'held'), min(parked_at)
 	from dedupe.parked where group_id = $1::int and state in ('dead', 'held', 'replay')`
@@ -41,8 +41,12 @@ type census struct {
 
 // replay queues a page of the parked events whose turn has come.
 func (s *session) replay(ctx context.Context) error {
+	partitions := s.owned()
 	s.mu.Lock()
-	group, places := s.group, s.places()
+	group := s.group
+	if s.queue.Bytes(schedule.Stored) > s.config.BufferBytes/storedShare {
+		s.unloadStuck()
+	}
 	busy := []pgtype.UUID{}
 	stored := s.queue.Bytes(schedule.Stored)
 	if stored > 0 {
@@ -54,12 +58,11 @@ func (s *session) replay(ctx context.Context) error {
 		}
 	}
 	s.mu.Unlock()
-	if len(places) == 0 || stored > s.config.BufferBytes/storedShare {
+	if len(partitions) == 0 || stored > s.config.BufferBytes/storedShare {
 		return nil
 	}
 
-	topics, numbers := columnsOf(places)
-	rows, _ := s.pool.Query(ctx, dueSQL, group, topics, numbers, busy, pageRows, 1+s.config.BufferBytes/pageShare)
+	rows, _ := s.pool.Query(ctx, dueSQL, ownedArgs(group, partitions, busy, pageRows, 1+s.config.BufferBytes/pageShare)...)
 	items, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*item, error) {
 		var seq int64
 		var holdKey, thread pgtype.UUID
@@ -79,7 +82,11 @@ func (s *session) replay(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, it := range items {
-		if p := s.partitions[place{it.Value.Record.Topic, it.Value.Record.Partition}]; p != nil && !p.leaving {
+		r := it.Value.Record
+		owner := slices.IndexFunc(partitions, func(p *partition) bool {
+			return p.topic == r.Topic && (p.number == r.Partition || p.last && p.number < r.Partition)
+		})
+		if p := partitions[owner]; !p.leaving {
 			s.admit(it, p, now)
 		}
 	}
@@ -87,12 +94,18 @@ func (s *session) replay(ctx context.Context) error {
 	return nil
 }
 
-func (s *session) places() []place {
-	places := make([]place, 0, len(s.partitions))
-	for at := range s.partitions {
-		places = append(places, at)
-	}
-	return places
+// unloadStuck forgets the stored events behind one that is resting. They are read again when it is done.
+func (s *session) unloadStuck() {
+	stuck := map[uuid.UUID]bool{}
+	s.queue.Drop(func(it *item) bool {
+		row := it.Value.row
+		if row == nil {
+			return false
+		}
+		behind := stuck[row.thread]
+		stuck[row.thread] = behind || it.Resting
+		return behind
+	})
 }
 
 // count takes the census. Until the next one, the session adds the events that it holds itself.
@@ -110,4 +123,28 @@ func (s *session) count(ctx context.Context) error {
 	s.census.dead, s.census.held, s.census.oldestParked = dead, held+s.census.held-heldBefore, oldest.Time
 	s.runnable.Signal()
 	return nil
+}
+
+const (
+	unhandledTypesSQL = `select distinct event_type from dedupe.parked where group_id = $1::int and state = 'dead' and reason = 'no_handler'`
+	replayTypesSQL    = `update dedupe.parked set state = 'replay'
+		where ` + ownedSQL + ` and state = 'dead' and reason = 'no_handler' and event_type = any($5::text[])`
+)
+
+// replayHandledTypes replays what an instance with fewer handlers made dead letters of.
+func (e *Engine) replayHandledTypes(ctx context.Context, tx pgx.Tx, group int32, partitions []*partition) error {
+	rows, _ := tx.Query(ctx, unhandledTypesSQL, group)
+	var known []string
+	var eventType string
+	_, err := pgx.ForEachRow(rows, []any{&eventType}, func() error {
+		untyped := slices.Contains(e.config.Topics, eventType)
+		if handler, ignored := e.route(eventType, untyped); handler != nil || ignored {
+			known = append(known, eventType)
+		}
+		return nil
+	})
+	if err == nil && known != nil {
+		_, err = tx.Exec(ctx, replayTypesSQL, ownedArgs(group, partitions, known)...)
+	}
+	return err
 }

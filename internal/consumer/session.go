@@ -74,8 +74,12 @@ func newSession(ctx context.Context, e *Engine, slots *poolSlots) (*session, err
 	}
 	s.runnable.L, s.progress.L = &s.mu, &s.mu
 	s.ctx, s.end = context.WithCancelCause(ctx)
-	for eventType := range e.handlers {
-		s.breakers[eventType] = &breaker{Breaker: schedule.Breaker{Keys: e.config.PauseAfterKeys}}
+	types := slices.Collect(maps.Keys(e.handlers))
+	for _, topic := range e.config.Topics {
+		types = append(types, unreadableType(topic))
+	}
+	for _, name := range types {
+		s.breakers[name] = &breaker{Breaker: schedule.Breaker{Keys: e.config.PauseAfterKeys}, name: name}
 	}
 
 	var kafkaCtx context.Context

@@ -16,6 +16,7 @@ type logExtent struct {
 	topicID uuid.UUID // zero on a broker that has no topic ids
 	// stable is where committed Kafka transactions end, and so where a consumer does.
 	start, stable, end int64
+	last               bool // of its topic
 }
 
 // horizon finds how far in time a partition is dealt with, when no record says so.
@@ -66,6 +67,7 @@ func (s *session) readLogs(ctx context.Context) (map[place]logExtent, error) {
 		if hasStable && hasEnd && cmp.Or(start.Err, stable.Err, end.Err) == nil {
 			logs[place{start.Topic, start.Partition}] = logExtent{
 				topicID: uuid.UUID(topics[start.Topic].ID), start: start.Offset, stable: stable.Offset, end: end.Offset,
+				last: int(start.Partition) == len(topics[start.Topic].Partitions)-1,
 			}
 		}
 	})

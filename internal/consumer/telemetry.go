@@ -82,7 +82,7 @@ func (t *telemetry) committed(b *batch) {
 }
 
 func (t *telemetry) retried(why kind) {
-	cause := map[kind]string{failed: "failed", unavailable: "unavailable", contended: "contention"}[why]
+	cause := map[kind]string{failed: "failed", unavailable: "unavailable", contended: "contention", outage: "database"}[why]
 	t.retries.Add(context.Background(), 1, metric.WithAttributes(t.group, attribute.String("cause", cause)))
 }
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/outbox/outbox/internal/consumer/schedule"
 )
 
 const (
@@ -28,6 +30,10 @@ func (s *session) tend(context.Context) error {
 	s.probe(now)
 	if s.full() {
 		s.spill(now)
+	}
+
+	if len(s.batches) == 0 && s.queue.Bytes(schedule.Stored)+s.queue.Bytes(schedule.Fetched) == 0 {
+		s.problems.forget(problemDatabase) // no batch is left to find that it is over
 	}
 
 	var blocked *Event

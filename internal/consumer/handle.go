@@ -1,0 +1,101 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// handle runs the handlers of the events that triage chose, within the batch's time.
+func (b *batch) handle(ctx context.Context, pooled *pgxpool.Conn) *fault {
+	due := make([]*item, 0, len(b.steps))
+	for _, s := range b.steps {
+		if s.outcome == Applied {
+			due = append(due, s.item)
+		}
+	}
+	if len(due) == 0 {
+		return nil
+	}
+	arrange(due)
+	calls := &calls{tx: &Tx{conn: b.conn}, telemetry: b.telemetry, events: make([]*Event, len(due))}
+	for i, it := range due {
+		calls.events[i] = &it.Value
+	}
+
+	socket := b.conn.PgConn().Conn()
+	started := time.Now()
+	handlerCtx, cancel := context.WithTimeout(ctx, b.handlerTimeout())
+	defer cancel()
+	f, abandoned := calls.supervise(handlerCtx, started.Add(b.config.BatchTime))
+	b.work, b.handled = time.Since(started), int(calls.returned.Load())
+	if b.abandoned = abandoned; abandoned {
+		pooled.Hijack()
+		_ = socket.Close() // rolls back; unlike the connection's methods, it is safe while the handler uses them
+	}
+	if f == nil {
+		b.cutShort(calls.events[b.handled:])
+		return nil
+	}
+	if handlerCtx.Err() != nil {
+		return b.timedOut(ctx, f)
+	}
+	if !abandoned && b.conn.PgConn().TxStatus() == statusIdle && !b.conn.IsClosed() {
+		b.unclaimAfterCommit(ctx, calls.events[:b.handled], calls.tx.events)
+	}
+	return f
+}
+
+// timedOut does not blame a handler for waiting on a database that has stopped answering.
+func (b *batch) timedOut(ctx context.Context, f *fault) *fault {
+	if len(b.items) == 1 {
+		ctx, cancel := context.WithTimeout(ctx, serverTimeout)
+		defer cancel()
+		if err := b.pool.Ping(ctx); err != nil {
+			return ownFault(err)
+		}
+	}
+	if f.kind == failed {
+		f.err = fmt.Errorf("the handler did not finish in %s: %w", b.handlerTimeout(), f.err)
+	}
+	return f
+}
+
+// cutShort leaves for a later batch the events that there was no time for, and whatever was to be parked behind them.
+func (b *batch) cutShort(left []*Event) {
+	if len(left) == 0 {
+		return
+	}
+	isLeft := make(map[*Event]bool, len(left))
+	for _, ev := range left {
+		isLeft[ev] = true
+	}
+	for i := range b.steps {
+		if s := &b.steps[i]; isLeft[&s.Value] || s.outcome == held || s.outcome == dead {
+			s.outcome = unfinished
+		}
+	}
+}
+
+// unclaimAfterCommit makes up for a COMMIT that a handler hid from endsTransaction. That committed the claims of events
+// whose handlers had yet to run, and they would be taken for duplicates.
+func (b *batch) unclaimAfterCommit(ctx context.Context, handled, handling []*Event) {
+	ran := map[*Event]bool{}
+	for _, ev := range append(handled[:len(handled):len(handled)], handling...) {
+		ran[ev] = true
+	}
+	var ids []pgtype.UUID
+	for _, s := range b.steps {
+		if s.claimed && !ran[&s.Value] {
+			ids = append(ids, sqlClaim(&s.Value))
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), serverTimeout)
+	defer cancel()
+	if _, err := b.conn.Exec(ctx, unclaimSQL, b.group, ids); err != nil {
+		b.config.Logger.Error("a handler committed its batch's transaction, and events after it may be lost", "claims", ids, "error", err)
+	}
+}
