@@ -19,10 +19,10 @@ import (
 // isConnectorJSON tells a connector from an outbox.yaml, which may be written as JSON too.
 func isConnectorJSON(file spec.File) bool {
 	var top map[string]json.RawMessage
-	if json.Unmarshal(file.Text, &top) == nil {
-		return top["kafka"] == nil
+	if json.Unmarshal(file.Text, &top) == nil && top["kafka"] != nil {
+		return false
 	}
-	return strings.EqualFold(filepath.Ext(file.Name), ".json") ||
+	return top["config"] != nil || strings.EqualFold(filepath.Ext(file.Name), ".json") ||
 		bytes.HasPrefix(bytes.TrimSpace(file.Text), []byte("{")) && bytes.Contains(file.Text, []byte(`"connector.class"`))
 }
 

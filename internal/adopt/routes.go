@@ -44,9 +44,6 @@ func (d *description) findRoutes(ctx context.Context, servers *pipeline.Pipeline
 	if err != nil && !errors.Is(err, connectors.ErrNotFound) {
 		return err
 	}
-	if topic, found := router.OnlyTopic(); found {
-		values, written = nil, []string{topic}
-	}
 	if len(values) > maxRoutes {
 		return spec.Invalid("the column %s holds more than %d values, each of which needs a topic", router.Columns.AggregateType, maxRoutes)
 	}
@@ -55,9 +52,13 @@ func (d *description) findRoutes(ctx context.Context, servers *pipeline.Pipeline
 }
 
 func (d *description) chooseRoutes(router connectors.Router, values, written []string) {
+	if topic, found := router.OnlyTopic(); found {
+		values, written = nil, []string{topic}
+	}
 	own := &spec.Pipeline{Connect: spec.Connect{AsWritten: true, Config: d.config}}
+	noEvents := []string{own.HeartbeatTopic(), own.TopicPrefix() + ".message", own.TopicPrefix() + ".transaction"}
 	for _, topic := range written {
-		if topic == own.HeartbeatTopic() || strings.HasPrefix(topic, "__") || topic == own.TopicPrefix()+".message" || topic == own.TopicPrefix()+".transaction" {
+		if slices.Contains(noEvents, topic) || strings.HasPrefix(topic, "__") {
 			continue
 		}
 		if value, found := router.Value(topic); found {

@@ -64,6 +64,10 @@ var refused = []hazard{
 	},
 	{"flush.lsn.source", "true", isNot("true"), "keeps the slot from ever moving, so WAL fills the disk", "remove it"},
 	{"internal.log.position.check.enable", "true", isNot("true"), "passes silently over the events of a lost slot", "remove it"},
+	{
+		"topic.creation.default.cleanup.policy", "delete", isNot("delete"),
+		"has Kafka delete all but the last event of each aggregate in new topics", "set it to delete",
+	},
 	{"producer.override.acks", "all", isNot("all", "-1"), "loses events when a broker fails", "set it to all"},
 	{
 		"producer.override.max.in.flight.requests.per.connection", "1",

@@ -109,6 +109,8 @@ var contracts = []struct{ start, relies string }{
 	{"header.converter", "consumers and the audit read the headers as text"},
 	{"transforms", "consumers, the audit and re-sent events rely on the records' form and topic"},
 	{"producer.override.partitioner.", "re-sent events would go to other partitions than the connector's"},
+	{"producer.override.retries", "later events overtake one that the producer gives up on"},
+	{"producer.override.delivery.timeout.ms", "later events overtake one that the producer gives up on"},
 	{"producer.override.bootstrap.servers", "events would go to another cluster than the one that is audited"},
 	{"producer.override.max.request.size", "it must match the table's guard and the topics, as max_event_size makes it"},
 }

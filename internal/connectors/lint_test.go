@@ -21,7 +21,7 @@ func TestOurOwnConfigsPassTheLint(t *testing.T) {
 
 func TestHarmlessOverridesPass(t *testing.T) {
 	assert.Empty(t, Findings(pipeline(t, "", local+`config: {poll.interval.ms: 50, errors.tolerance: NONE, slot.name: old,
-		driver.connectTimeout: 5, database.targetServerType: primary, producer.override.ssl.truststore.location: /t,
+		driver.connectTimeout: 5, database.sslsni: 1, database.ssl: true, database.targetServerType: primary, producer.override.ssl.truststore.location: /t,
 		converters: mine, mine.type: a.B, offset.mismatch.strategy: trust_offset}`, "")))
 }
 

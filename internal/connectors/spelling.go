@@ -1,7 +1,6 @@
 package connectors
 
 import (
-	"cmp"
 	_ "embed"
 	"maps"
 	"slices"
@@ -21,7 +20,7 @@ var knownKeys = strings.Fields(keyList)
 // openEnded are the families of keys that are passed on to a driver, a plugin or a client, which
 // may know any name. Only one that is close to a known key is taken for a misspelling.
 var openEnded = []string{
-	"database.", "driver.", "transforms.", "predicates.", "key.converter.", "value.converter.", "header.converter.",
+	"database.", "driver.", "predicates.", "key.converter.", "value.converter.", "header.converter.",
 	"producer.override.", "consumer.override.", "admin.override.", "topic.creation.", "config.providers", "internal.",
 	"signal.", "notification.", "openlineage.", "column.mask.", "column.truncate.", "snapshot.select.statement.overrides.",
 	"schema.history.internal", "__internal.",
@@ -40,24 +39,42 @@ func misspellings(written map[string]string, config Config) []Finding {
 	for _, name := range strings.Fields(strings.ReplaceAll(config["converters"]+","+config["post.processors"], ",", " ")) {
 		families = append(families, name+".", "post.processors."+name+".")
 	}
-	transforms := config.transforms()
+	// The router's options are all known; other transforms' are not.
+	router, transforms := config.router(), config.transforms()
+	families = append(families, transforms...)
 
 	var findings []Finding
 	for _, key := range slices.Sorted(maps.Keys(written)) {
 		if slices.Contains(known, key) {
 			continue
 		}
-		under := func(start string) bool { return strings.HasPrefix(key, start) }
+		var family string
+		if i := slices.IndexFunc(families, func(start string) bool { return strings.HasPrefix(key, start) }); i >= 0 {
+			family = families[i]
+		}
 		unknown := key + " is not a setting that Connect or Debezium knows, so it would be ignored"
-		switch meant := spec.Closest(key, known); {
-		case under("transforms.") && !slices.ContainsFunc(transforms, under):
+		switch meant := closestIn(family, key, known); {
+		case family == "" && strings.HasPrefix(key, "transforms."):
 			findings = append(findings, Finding{key, true, key + " belongs to no transform that the key transforms lists", "list its transform, or remove it"})
-		case under("transforms.") && !under(cmp.Or(config.router(), " ")):
 		case meant != "":
 			findings = append(findings, Finding{key, true, unknown, "did you mean " + meant + "?"})
-		case under("transforms.") || !slices.ContainsFunc(families, under):
+		case family == "" || family == router:
 			findings = append(findings, Finding{key, true, unknown, "remove it"})
 		}
 	}
 	return findings
+}
+
+// closestIn compares only what follows the family, so that a long common start does not make keys look alike.
+func closestIn(family, key string, known []string) string {
+	var ends []string
+	for _, candidate := range known {
+		if end, ok := strings.CutPrefix(candidate, family); ok {
+			ends = append(ends, end)
+		}
+	}
+	if end := spec.Closest(strings.TrimPrefix(key, family), ends); end != "" {
+		return family + end
+	}
+	return ""
 }
