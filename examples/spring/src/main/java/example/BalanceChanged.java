@@ -1,0 +1,4 @@
+package example;
+
+/** The event's payload. */
+record BalanceChanged(long cents, long balance) {}
