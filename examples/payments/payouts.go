@@ -11,7 +11,7 @@ import (
 	"github.com/outbox/outbox/dedupe"
 )
 
-var providerClient = &http.Client{Timeout: 2 * time.Second}
+var providerClient = &http.Client{Timeout: time.Second}
 
 // payOut may run several times for one event, since no rollback takes a call back.
 // Each run sends the same key, by which the provider pays once.

@@ -50,6 +50,9 @@ func FindJava(ctx context.Context, progress func(string)) (*Java, error) {
 	return &Java{binary: binary, jars: jars}, nil
 }
 
+// Binary returns the java command.
+func (j *Java) Binary() string { return j.binary }
+
 // installedJVMs lists JAVA_HOME's java, or else the one on PATH and those that packagers keep off it.
 func installedJVMs() []string {
 	if home := os.Getenv("JAVA_HOME"); home != "" {

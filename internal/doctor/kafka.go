@@ -117,7 +117,7 @@ func otherACLs(s *spec.Pipeline) check.Results {
 		}
 		commands = append(commands,
 			allow(principal, "Read", "topic", topics...)+" --group "+shellWord(group),
-			allow(principal, "Write, DescribeConfigs", "topic", deadLetters...))
+			allow(principal, "Write", "topic", deadLetters...))
 	}
 	if commands == nil {
 		return nil

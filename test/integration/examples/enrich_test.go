@@ -20,18 +20,18 @@ func TestStepKilledInATransactionLeavesNoTrace(t *testing.T) {
 
 	// All four are waiting in one partition when the step starts, so they share a transaction. It stops at the last.
 	e.exec(`alter table customers rename to people;
-		create view customers as select id, case when id <> 'bo' then region when stop_here(1) then region end as region from people;
+		create view customers as select id, case when id <> 'bo' then region when stop_here() then region end as region from people;
 		update people set region = 'aborted'`)
 	sell("ada", "1")
 	sell("ada", "2")
 	sell("ada", "3")
 	sell("bo", "4")
 	originals := e.records(source, 4)
-	release := e.hold(1)
+	release := e.hold()
 	e.start("report")
 	step := e.start("step")
 
-	e.awaitStop(1)
+	e.awaitStop()
 	for _, record := range e.records(enriched, 3) {
 		require.True(t, record.Attrs.IsTransactional())
 		require.Contains(t, string(record.Value), "aborted")

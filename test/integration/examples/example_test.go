@@ -36,8 +36,9 @@ type example struct {
 
 // stopFunctions let a statement wait for as long as the test holds an advisory lock.
 const stopFunctions = `
-create function stop_here(lock int) returns boolean language sql return pg_advisory_xact_lock_shared(lock) is not null;
-create function stop_row() returns trigger language plpgsql as $$ begin perform stop_here(tg_argv[0]::int); return new; end $$`
+create function stop_here() returns boolean language sql set lock_timeout = 0
+return pg_advisory_xact_lock_shared(1) is not null;
+create function stop_row() returns trigger language plpgsql as $$ begin perform stop_here(); return new; end $$`
 
 func newExample(t *testing.T, folder string) *example {
 	t.Helper()
@@ -106,19 +107,21 @@ func (e *example) await(what, sql string, args ...any) {
 	stacktest.Eventually(e.t, what, func() bool { return e.texts("select exists ("+sql+")::text", args...)[0] == "true" })
 }
 
-// hold makes stop_here(lock) wait until release is called.
-func (e *example) hold(lock int) (release func()) {
+// hold makes stop_here() wait until release is called.
+func (e *example) hold() (release func()) {
 	e.t.Helper()
 	conn, err := pgx.Connect(e.t.Context(), e.db.Config().ConnString())
 	require.NoError(e.t, err)
-	_, err = conn.Exec(e.t.Context(), "select pg_advisory_lock($1)", lock)
+	_, err = conn.Exec(e.t.Context(), "select pg_advisory_lock(1)")
 	require.NoError(e.t, err)
 	return func() { require.NoError(e.t, conn.Close(e.t.Context())) }
 }
 
-func (e *example) awaitStop(lock int) {
+const stopped = "from pg_locks where locktype = 'advisory' and classid = 0 and objid = 1 and not granted"
+
+func (e *example) awaitStop() {
 	e.t.Helper()
-	e.await("a statement to stop", "select from pg_locks where locktype = 'advisory' and classid = 0 and objid = $1 and not granted", lock)
+	e.await("a statement to stop", "select "+stopped)
 }
 
 // kill ends a process at once. It then takes it out of its group, if it has one, to spare the wait for its session.

@@ -13,26 +13,37 @@ import (
 	"github.com/outbox/outbox/internal/stacktest"
 )
 
-// A window is a moment at which a part is killed: while some part inserts into a table, or commits that insert.
-// A commit that has begun finishes although its process is dead, which is a crash just after the commit.
+// A window is a moment at which a part is killed, named by the row that is being inserted just then.
 type window struct {
 	what, victim string
 	table        string
-	atCommit     bool
+	moment       moment
 }
 
+type moment int
+
+const (
+	beforeInsert moment = iota
+	beforeCommit
+	// afterCommit lets a commit that has begun finish, when its process is already dead.
+	afterCommit
+)
+
 var windows = []window{
-	{"with the key taken", "api", "charges", false},
-	{"between the charge and its event", "api", "outbox.events", false},
-	{"before the response is stored", "api", "idempotency.keys", false},
-	{"between the commit and the response", "api", "idempotency.keys", true},
-	{"before the claim", "ledger", "dedupe.claims", false},
-	{"between the claim and the entry", "ledger", "ledger", false},
-	{"between the commit and the offset", "ledger", "ledger", true},
-	{"before the call", "payouts", "dedupe.claims", false},
-	{"during a call that pays", "payouts", "provider_payouts", true},
-	{"between the commit and the offset", "payouts", "dedupe.claims", true},
-	{"between paying and answering", "provider", "provider_payouts", true},
+	{"with the key taken", "api", "charges", beforeInsert},
+	{"between the charge and its event", "api", "outbox.events", beforeInsert},
+	{"before the response is stored", "api", "idempotency.keys", beforeInsert},
+	{"before the commit", "api", "idempotency.keys", beforeCommit},
+	{"between the commit and the response", "api", "idempotency.keys", afterCommit},
+	{"between the claim and the entry", "ledger", "ledger", beforeInsert},
+	{"before the commit", "ledger", "ledger", beforeCommit},
+	{"between the commit and the offset", "ledger", "ledger", afterCommit},
+	{"before the call", "payouts", "dedupe.claims", beforeInsert},
+	{"during a call that pays", "payouts", "provider_payouts", afterCommit},
+	{"between the provider's answer and the commit", "payouts", "dedupe.claims", beforeCommit},
+	{"between the commit and the offset", "payouts", "dedupe.claims", afterCommit},
+	{"before paying", "provider", "provider_payouts", beforeCommit},
+	{"between paying and answering", "provider", "provider_payouts", afterCommit},
 }
 
 type payments struct {
@@ -75,23 +86,29 @@ func (p *payments) startPart(part string) {
 
 // crash makes a charge, kills a part in the window, and lets the system finish that charge.
 func (p *payments) crash(w window, cents int) {
-	trigger := "create trigger stop before insert on %s for each row %s execute function stop_row(1)"
-	if w.atCommit {
-		trigger = "create constraint trigger stop after insert on %s initially deferred for each row %s execute function stop_row(1)"
+	trigger := "create constraint trigger stop after insert on %s initially deferred for each row when (%s) execute function stop_row()"
+	if w.moment == beforeInsert {
+		trigger = "create trigger stop before insert on %s for each row when (%s) execute function stop_row()"
 	}
-	var condition string
+	condition := "true"
 	if w.table == "dedupe.claims" { // Both groups insert there.
-		condition = "when (new.group_id = " + p.texts("select dedupe.group_id($1)::text", p.name+"-"+w.victim)[0] + ")"
+		condition = "new.group_id = " + p.texts("select dedupe.group_id($1)::text", p.name+"-"+w.victim)[0]
 	}
+	rows := func() int { return len(p.texts("select '' from " + w.table + " new where " + condition)) }
+	before := rows()
 	p.exec(fmt.Sprintf(trigger, w.table, condition))
-	release := p.hold(1)
+	release := p.hold()
 
 	first := make(chan answer, 1)
 	go func() { first <- p.post(cents) }()
-	p.awaitStop(1)
+	p.awaitStop()
 	p.kill(p.parts[w.victim], p.name+"-"+w.victim)
+	if w.moment == beforeCommit {
+		p.exec("select pg_terminate_backend(pid, $1) "+stopped, stacktest.Patience.Milliseconds())
+	}
 	release()
 	p.exec("drop trigger stop on " + w.table) // Waits for the stopped transaction to end.
+	require.Equal(p.t, w.moment == afterCommit, rows() > before, "the kill must fall on the intended side of the commit")
 
 	heard := <-first
 	if w.victim == "api" {
@@ -99,7 +116,7 @@ func (p *payments) crash(w window, cents int) {
 	}
 	p.startPart(w.victim)
 	retry := p.charge(cents)
-	assert.Equal(p.t, w.victim != "api" || w.atCommit, retry.replayed, "replayed after a kill %s", w.what)
+	assert.Equal(p.t, w.victim != "api" || w.moment == afterCommit, retry.replayed, "replayed after a kill %s", w.what)
 	assert.Equal(p.t, []string{retry.ID}, p.texts("select id::text from charges where cents = $1", cents))
 	p.awaitEffects(cents)
 }

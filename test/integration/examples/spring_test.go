@@ -66,9 +66,11 @@ func (e *example) startSpring() (transfer func(account string, cents int) int) {
 	built := stacktest.Run(e.t, build)
 	require.Zero(e.t, built.Status, built)
 
+	java, err := devstack.FindJava(e.t.Context(), nil)
+	require.NoError(e.t, err)
 	address, db := e.freeAddress(), e.db.Config().ConnConfig
 	_, port, _ := net.SplitHostPort(address)
-	program := stacktest.Start(e.t, e.command("java", append(devstack.ThriftyJVM(), "-jar", filepath.Join(dir, "target", "accounts.jar"),
+	program := stacktest.Start(e.t, e.command(java.Binary(), append(devstack.ThriftyJVM(), "-jar", filepath.Join(dir, "target", "accounts.jar"),
 		"--bank.name="+e.name, "--server.port="+port, "--spring.datasource.username=service", "--spring.datasource.password=pw",
 		"--spring.datasource.url=jdbc:postgresql://"+net.JoinHostPort(db.Host, fmt.Sprint(db.Port))+"/"+db.Database)...))
 	program.Await("Spring to start", func(r stacktest.Result) bool { return strings.Contains(r.Stdout, "Started Application") })
