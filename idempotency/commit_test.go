@@ -208,8 +208,7 @@ func TestFrozenInstanceLosesItsKey(t *testing.T) {
 	t.Parallel()
 	b, gate := newBank(t), newGate(t)
 	frozen := b.instance(idempotency.Config{Timeout: 3 * time.Second}, afterWriting(gate.before(answer(201))))
-	late := frozen.start("slow")
-	<-gate.entered
+	late := gate.enter(frozen)
 
 	assert.Equal(t, http.StatusCreated, b.instance(idempotency.Config{}, charge).postUntilFree(t, "slow").Code)
 	gate.open()
@@ -226,7 +225,7 @@ func TestDatabaseCrash(t *testing.T) {
 	<-gate.entered
 	require.Equal(t, http.StatusCreated, in.post("heard").Code)
 
-	server.Kill()
+	require.NoError(t, server.Kill())
 	gate.open()
 	assertProblem(t, <-interrupted, http.StatusServiceUnavailable, "unavailable")
 	assertProblem(t, in.post("heard"), http.StatusServiceUnavailable, "unavailable")

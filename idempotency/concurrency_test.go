@@ -133,8 +133,7 @@ func TestRequestThatFindsNoSlotInTimeGets503(t *testing.T) {
 	t.Parallel()
 	b, gate := newBank(t), newGate(t)
 	in := b.instance(idempotency.Config{MaxInFlight: 1, Timeout: 3 * time.Second}, gate.before(answer(201)))
-	first := in.start("slow")
-	<-gate.entered
+	first := gate.enter(in)
 	assertProblem(t, in.post("k"), http.StatusServiceUnavailable, "busy")
 	gate.open()
 	<-first

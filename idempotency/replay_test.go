@@ -94,6 +94,20 @@ func TestSameKeyWithAnotherRequestIsRefused(t *testing.T) {
 	b.assertRows(1, 1)
 }
 
+func TestFormThatWasParsedEarlierIsStillCompared(t *testing.T) {
+	t.Parallel()
+	in := newBank(t).instance(idempotency.Config{}, charge)
+	post := func(form string) *httptest.ResponseRecorder {
+		r := newRequest("k", form)
+		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		require.NoError(t, r.ParseForm())
+		return serve(in, r)
+	}
+	require.Equal(t, http.StatusCreated, post("cents=1").Code)
+	assert.True(t, replayed(post("cents=1")))
+	assertProblem(t, post("cents=2"), http.StatusUnprocessableEntity, "key_reused")
+}
+
 func TestKeysBelongToTheirCaller(t *testing.T) {
 	t.Parallel()
 	b := newBank(t)

@@ -54,9 +54,10 @@ func (g *Guard) read(w http.ResponseWriter, r *http.Request) (*request, error) {
 }
 
 // fingerprint takes the target as the client sent it, since routers strip prefixes such as /v1 from r.URL.
+// A form that was parsed before the guard is no longer in the body.
 func fingerprint(r *http.Request, body []byte) []byte {
 	digest := sha256.New()
-	_, _ = fmt.Fprintf(digest, "%s %s\n", r.Method, cmp.Or(r.RequestURI, r.URL.RequestURI()))
+	_, _ = fmt.Fprintf(digest, "%s %s\n%s\n", r.Method, cmp.Or(r.RequestURI, r.URL.RequestURI()), r.PostForm.Encode())
 	digest.Write(body)
 	return digest.Sum(nil)
 }

@@ -47,9 +47,9 @@ func newBankAt(t *testing.T, url string) *bank {
 	return b
 }
 
-func (b *bank) exec(sql string, args ...any) {
+func (b *bank) exec(sql string) {
 	b.t.Helper()
-	_, err := b.db.Exec(b.t.Context(), sql, args...)
+	_, err := b.db.Exec(b.t.Context(), sql)
 	require.NoError(b.t, err)
 }
 
@@ -109,6 +109,18 @@ func (g *gate) before(next idempotency.HandlerFunc) idempotency.HandlerFunc {
 			<-g.opened
 		}
 		next(w, r, tx)
+	}
+}
+
+// enter gets a request as far as the gate. On a busy machine, a short Timeout may end the first tries before that.
+func (g *gate) enter(in *instance) <-chan *httptest.ResponseRecorder {
+	for {
+		done := in.start("slow")
+		select {
+		case <-g.entered:
+			return done
+		case <-done:
+		}
 	}
 }
 

@@ -136,7 +136,8 @@ func checkLogin(config connectors.Config, complaint string) check.Results {
 		fix = "correct connect.database.user or connect.database.password"
 	}
 	login := check.Fail(loginName, cause, fix)
-	if !(wrongPassword && placeholder.MatchString(config["database.password"]) || strings.Contains(complaint, "${")) {
+	unresolved := wrongPassword && placeholder.MatchString(config["database.password"]) || placeholder.MatchString(complaint)
+	if !unresolved {
 		return check.Results{login}
 	}
 	// The worker could be made to show what a placeholder stands for, but that would be the secret.

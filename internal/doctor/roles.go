@@ -47,7 +47,7 @@ func (s *shortfalls) migrating(db *observe.Setup, schema string) {
 		s.add(true, "may not create tables in schema "+schema, grant("USAGE, CREATE ON SCHEMA "+ident(schema), db.Login))
 	case db.Table != nil && !db.Table.Owns:
 		s.add(!db.Schema.Uses, "does not own the tables in schema "+schema+", which migrations and grants need",
-			"-- log in as their owner, "+ident(db.Table.Owner))
+			fmt.Sprintf("-- log in as their owner, %q", db.Table.Owner))
 	case !db.Schema.Uses:
 		s.add(true, "may not use schema "+schema, grant("USAGE ON SCHEMA "+ident(schema), db.Login))
 	}
@@ -76,8 +76,8 @@ func (src source) ownerRole() check.Result {
 		case src.HasPublication:
 		case src.Table != nil && !src.Table.Owns:
 			lacks.add(true, "may not create the publication, which takes the table's owner", fmt.Sprintf(
-				"CREATE PUBLICATION %s FOR TABLE %s WITH (publish = 'insert', publish_via_partition_root = true); -- as %s",
-				ident(src.spec.Publication()), src.table(), ident(src.Table.Owner)))
+				"CREATE PUBLICATION %s FOR TABLE %s WITH (publish = 'insert', publish_via_partition_root = true); -- as %q",
+				ident(src.spec.Publication()), src.table(), src.Table.Owner))
 		case !src.CreatesInDatabase:
 			lacks.add(true, "may not create the publication", grant("CREATE ON DATABASE "+ident(src.Name), src.Login))
 		}

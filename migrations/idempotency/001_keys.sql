@@ -4,7 +4,7 @@ create table {{.Schema}}.keys (
     id          bytea primary key,
     expires_at  timestamptz not null,
     status      smallint not null,
-    -- SHA-256 of the request's method, target and body.
+    -- SHA-256 of the request's method, target and body or form.
     fingerprint bytea not null,
     -- Names and values in turn. A NULL value stands for a header that the handler removed.
     headers     bytea[] not null,
