@@ -132,6 +132,20 @@ func TestHandlerThatTimesOutIsADeadLetter(t *testing.T) {
 	}
 }
 
+func TestStatementThatIgnoresTheTimeoutIsCancelled(t *testing.T) {
+	r := newRig(t)
+	r.send(r.event("a"))
+	var tried atomic.Bool
+	r.start(func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
+		if !tried.Swap(true) {
+			_, err := tx.Exec(context.WithoutCancel(ctx), `select pg_sleep(3600)`)
+			return err
+		}
+		return apply(ctx, tx, e)
+	}, func(c *dedupe.Config) { c.HandlerTimeout, c.Retry.Attempts = 500*time.Millisecond, 100 })
+	r.requireOnceInOrder()
+}
+
 func TestHiddenCommitLosesNoNeighbour(t *testing.T) {
 	r := newRig(t)
 	r.sendAround()

@@ -104,12 +104,19 @@ func TestDrainHasADeadlineAndSpendsNoAttempt(t *testing.T) {
 }
 
 func TestGroupOfAnotherConsumerResumesAtItsOffsets(t *testing.T) {
-	r := newRig(t)
+	t.Parallel()
+	r := newRigWith(t, rigOptions{realBroker: true})
 	r.send(r.eventOf("Step", "earlier", `{"n": 1}`), r.event("a"))
 	var offsets kadm.Offsets
 	offsets.AddOffset(r.topic, 0, 1, -1)
-	require.NoError(t, r.admin.CommitAllOffsets(t.Context(), r.group, offsets))
-	r.start(apply)
+	r.await("the other consumer's commit", func() bool { return r.admin.CommitAllOffsets(t.Context(), r.group, offsets) == nil })
+	c := r.start(apply)
+	r.requireOnceInOrder()
+
+	// A database from before the first run has no position. The offset in Kafka is then ours, and not where to start.
+	c.stop()
+	r.exec(`truncate effects, dedupe.claims, dedupe.positions`)
+	c.run()
 	r.requireOnceInOrder()
 }
 

@@ -61,6 +61,46 @@ func TestRestoreRewindsARunningConsumerAndEmitsDuplicates(t *testing.T) {
 	}
 }
 
+func TestFailoverToALaggingStandbyRewinds(t *testing.T) {
+	r, primary := newRigOnPrivateServer(t)
+	standby, err := primary.Standby(t.Context())
+	require.NoError(t, err)
+	promoted, err := pgx.ParseConfig(standby.URL())
+	require.NoError(t, err)
+	var failedOver atomic.Bool
+	pool := r.poolWith(func(c *pgxpool.Config) {
+		c.BeforeConnect = func(_ context.Context, c *pgx.ConnConfig) error {
+			if failedOver.Load() {
+				c.Port = promoted.Port
+			}
+			return nil
+		}
+	})
+	c := r.consumerOn(pool, func(c *dedupe.Config) { c.Retry.Attempts = 1 }).handle(apply).run()
+	r.send(r.events(10, 2)...)
+	r.awaitEnd()
+	onPrimary, onStandby := r.pool, stacktest.Pool(t, standby.URL())
+	r.pool = onStandby
+	r.awaitEnd()
+	require.NoError(t, standby.Stop())
+	r.pool = onPrimary
+	r.send(r.events(10, 2)...)
+	r.awaitEnd()
+
+	// The consumer reaches the standby while that is still read-only, and has newer events in hand.
+	require.NoError(t, primary.Kill())
+	r.send(r.events(10, 2)...)
+	require.NoError(t, standby.Start(t.Context()))
+	failedOver.Store(true)
+	onStandby.Reset()
+	r.pool = onStandby
+	require.Equal(t, 20, r.count(`effects`))
+	c.awaitProblem("read-only")
+	require.NoError(t, standby.Promote(t.Context()))
+	r.requireOnceInOrder()
+	c.awaitHealthy()
+}
+
 // A standby that lagged by one commit has the same owner and the same position. Only the lanes' serials differ.
 func TestLossOfTheLastCommitIsNoticedWithNoReconnect(t *testing.T) {
 	t.Parallel()

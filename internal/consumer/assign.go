@@ -84,7 +84,7 @@ func (a *assigner) assigned(_ context.Context, _ *kgo.Client, added map[string][
 
 func (a *assigner) offsetsFetched(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
 	a.starts = map[place]int64{}
-	for _, topic := range response.Topics {
+	for _, topic := range response.Groups[0].Topics { // the client fills this form in for every version
 		for _, p := range topic.Partitions {
 			if p.Offset >= 0 {
 				a.starts[place{topic.Topic, p.Partition}] = startOffset(p.Offset, p.Metadata)
@@ -166,10 +166,8 @@ func (a *assigner) takeOver(ctx context.Context, places []place) (t takeover, er
 			p.end, p.last, p.stopped = log.stable, log.last, log.refuses(p, a.config.Group)
 			p.unreadable = a.breakers[unreadableType(p.topic)]
 		}
-		if t.strikes, err = readStrikes(ctx, tx, t.group); err != nil {
-			return err
-		}
-		return a.replayHandledTypes(ctx, tx, t.group, t.partitions)
+		t.strikes, err = readStrikes(ctx, tx, t.group)
+		return err
 	})
 	if sqlState(err) == stateLockTimeout {
 		// The former owner is frozen or cut off in the middle of a transaction. If this role may not end that, its idle timeout does.
@@ -228,6 +226,7 @@ func (s *session) install(t takeover) map[string]map[int32]kgo.Offset {
 	s.mu.Unlock()
 	s.problems.report(s.ctx, problemGroup, nil)
 	s.replayDue.signal()
+	s.reviveDue.signal()
 	s.surveyDue.signal()
 	return offsets
 }

@@ -26,15 +26,13 @@ func (b *batch) handle(ctx context.Context, pooled *pgxpool.Conn) *fault {
 		calls.events[i] = &it.Value
 	}
 
-	socket := b.conn.PgConn().Conn()
 	started := time.Now()
 	handlerCtx, cancel := context.WithTimeout(ctx, b.handlerTimeout())
 	defer cancel()
 	f, abandoned := calls.supervise(handlerCtx, started.Add(b.config.BatchTime))
 	b.work, b.handled = time.Since(started), int(calls.returned.Load())
 	if b.abandoned = abandoned; abandoned {
-		pooled.Hijack()
-		_ = socket.Close() // rolls back; unlike the connection's methods, it is safe while the handler uses them
+		abandon(ctx, pooled)
 	}
 	if f == nil {
 		b.cutShort(calls.events[b.handled:])
@@ -47,6 +45,15 @@ func (b *batch) handle(ctx context.Context, pooled *pgxpool.Conn) *fault {
 		b.unclaimAfterCommit(ctx, calls.events[:b.handled], calls.tx.events)
 	}
 	return f
+}
+
+// abandon rolls back with the only two calls that are safe while a handler uses the connection, and lets the pool replace it.
+func abandon(ctx context.Context, pooled *pgxpool.Conn) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abandonAfter)
+	defer cancel()
+	conn := pooled.Hijack().PgConn()
+	_ = conn.CancelRequest(ctx) // a statement that is running would keep its locks
+	_ = conn.Conn().Close()
 }
 
 // timedOut does not blame a handler for waiting on a database that has stopped answering.

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,55 +27,54 @@ const (
 		where p.seq = any($1::int8[]) and p.seq = published.seq and p.failed_at = published.failed_at`
 )
 
+// letter is a dead letter to publish.
+type letter struct {
+	record.DeadLetter
+	seq      int64
+	failedAt time.Time
+}
+
 // publish copies a page of dead letters to their topics. The database has them already, so no event waits for this. A crash
 // can copy one twice.
 func (s *session) publish(ctx context.Context) error {
-	partitions := s.owned()
-	s.mu.Lock()
-	group := s.group
-	s.mu.Unlock()
+	group, partitions := s.ownership()
 	if len(partitions) == 0 {
 		return nil
 	}
-	var seqs []int64
-	var failedAts []time.Time
 	rows, _ := s.pool.Query(ctx, unpublishedSQL, ownedArgs(group, partitions)...)
-	letters, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (letter record.DeadLetter, err error) {
-		var seq int64
-		var failedAt time.Time
-		letter.Group = s.config.Group
-		letter.Original, err = scanRecord(row, &seq, &failedAt, &letter.Class, &letter.Message, &letter.Stack)
-		seqs, failedAts = append(seqs, seq), append(failedAts, failedAt)
-		return letter, err
+	letters := map[*kgo.Record]letter{}
+	records, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (r *kgo.Record, err error) {
+		l := letter{DeadLetter: record.DeadLetter{Group: s.config.Group}}
+		if l.Original, err = scanRecord(row, &l.seq, &l.failedAt, &l.Class, &l.Message, &l.Stack); err == nil {
+			r = l.Record(maxDeadLetterBytes)
+			letters[r] = l
+		}
+		return r, err
 	})
-	if err != nil || len(letters) == 0 {
+	if err != nil || len(records) == 0 {
 		return err
-	}
-
-	records := make([]*kgo.Record, len(letters))
-	byRecord := map[*kgo.Record]record.DeadLetter{}
-	for i, letter := range letters {
-		records[i] = letter.Record(maxDeadLetterBytes)
-		byRecord[records[i]] = letter
 	}
 	if err := s.createTopics(ctx, records); err != nil {
 		return err
 	}
-	results, err := s.produce(ctx, records...)
-	if err != nil {
-		return err
-	}
+
+	results, refused := s.produce(ctx, records...)
+	var seqs []int64
+	var failedAts []time.Time
 	for _, result := range results {
+		l := letters[result.Record]
 		if tooLarge(result.Err) {
-			result.Err = s.publishAlone(ctx, byRecord[result.Record])
+			result.Err = s.publishAlone(ctx, l.DeadLetter)
 		}
 		if result.Err != nil {
-			return fmt.Errorf("publish to %s: %w", result.Record.Topic, result.Err)
+			refused = fmt.Errorf("publish to %s: %w", result.Record.Topic, result.Err)
+		} else {
+			seqs, failedAts = append(seqs, l.seq), append(failedAts, l.failedAt)
 		}
 	}
 	s.publishDue.signal() // there may be more
 	_, err = s.pool.Exec(ctx, publishedSQL, seqs, failedAts)
-	return err
+	return cmp.Or(refused, err)
 }
 
 // produce returns when ctx ends, as the client does not while a request that it has sent is unanswered.
@@ -95,15 +95,15 @@ func tooLarge(err error) bool {
 
 // publishAlone leaves out more and more until the topic takes the record: the stack and the message, the value, the rest.
 // Trying needs no right to read the topic's settings.
-func (s *session) publishAlone(ctx context.Context, letter record.DeadLetter) (err error) {
+func (s *session) publishAlone(ctx context.Context, l record.DeadLetter) (err error) {
 	const pointerBytes = 2 << 10
-	withoutValue := pointerBytes + len(letter.Original.Key)
-	for _, h := range letter.Original.Headers {
+	withoutValue := pointerBytes + len(l.Original.Key)
+	for _, h := range l.Original.Headers {
 		withoutValue += 16 + len(h.Key) + len(h.Value)
 	}
-	for _, limit := range []int{maxDeadLetterBytes, withoutValue + len(letter.Original.Value), withoutValue, pointerBytes} {
+	for _, limit := range []int{maxDeadLetterBytes, withoutValue + len(l.Original.Value), withoutValue, pointerBytes} {
 		var results kgo.ProduceResults
-		if results, err = s.produce(ctx, letter.Record(limit)); err == nil {
+		if results, err = s.produce(ctx, l.Record(limit)); err == nil {
 			err = results.FirstErr()
 		}
 		if !tooLarge(err) {

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,9 +42,8 @@ type census struct {
 
 // replay queues a page of the parked events whose turn has come.
 func (s *session) replay(ctx context.Context) error {
-	partitions := s.owned()
+	group, partitions := s.ownership()
 	s.mu.Lock()
-	group := s.group
 	if s.queue.Bytes(schedule.Stored) > s.config.BufferBytes/storedShare {
 		s.unloadStuck()
 	}
@@ -125,26 +125,24 @@ func (s *session) count(ctx context.Context) error {
 	return nil
 }
 
-const (
-	unhandledTypesSQL = `select distinct event_type from dedupe.parked where group_id = $1::int and state = 'dead' and reason = 'no_handler'`
-	replayTypesSQL    = `update dedupe.parked set state = 'replay'
-		where ` + ownedSQL + ` and state = 'dead' and reason = 'no_handler' and event_type = any($5::text[])`
-)
+// reviveSQL says what Engine.route does. A record that states no type has its topic's name for one.
+const reviveSQL = `update dedupe.parked set state = 'replay' where state = 'dead' and seq in (
+	select seq from dedupe.parked where ` + ownedSQL + ` and state = 'dead' and reason = 'no_handler'
+	  and (event_type = any($5::text[]) or $6::bool or $7::bool and event_type <> topic)
+	order by seq limit $8::int)`
 
-// replayHandledTypes replays what an instance with fewer handlers made dead letters of.
-func (e *Engine) replayHandledTypes(ctx context.Context, tx pgx.Tx, group int32, partitions []*partition) error {
-	rows, _ := tx.Query(ctx, unhandledTypesSQL, group)
-	var known []string
-	var eventType string
-	_, err := pgx.ForEachRow(rows, []any{&eventType}, func() error {
-		untyped := slices.Contains(e.config.Topics, eventType)
-		if handler, ignored := e.route(eventType, untyped); handler != nil || ignored {
-			known = append(known, eventType)
-		}
+// revive replays a page of the dead letters that an instance with fewer handlers made.
+func (s *session) revive(ctx context.Context) error {
+	group, partitions := s.ownership()
+	if len(partitions) == 0 {
 		return nil
-	})
-	if err == nil && known != nil {
-		_, err = tx.Exec(ctx, replayTypesSQL, ownedArgs(group, partitions, known)...)
+	}
+	known := slices.AppendSeq(slices.Clone(s.config.Ignore), maps.Keys(s.handlers))
+	revived, err := s.pool.Exec(ctx, reviveSQL, ownedArgs(group, partitions, known, s.handlers[OtherTypes] != nil, s.config.IgnoreOthers, pageRows)...)
+	if revived.RowsAffected() > 0 {
+		s.config.Logger.Info("replaying dead letters whose types are now known", "events", revived.RowsAffected())
+		s.replayDue.signal()
+		s.reviveDue.signal()
 	}
 	return err
 }

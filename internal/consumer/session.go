@@ -29,7 +29,7 @@ type session struct {
 	dropKafka context.CancelFunc
 	started   chan struct{} // closed once kafka is set; the client's callbacks can run before
 
-	replayDue, publishDue, surveyDue wakeup
+	replayDue, reviveDue, publishDue, surveyDue wakeup
 	// saving orders the writes of positions and offsets. It is taken before mu.
 	saving sync.Mutex
 
@@ -63,7 +63,7 @@ func (p place) String() string { return fmt.Sprintf("partition %d of %s", p.numb
 func newSession(ctx context.Context, e *Engine, slots *poolSlots) (*session, error) {
 	s := &session{
 		Engine: e, id: uuid.New(), slots: slots, seed: maphash.MakeSeed(), started: make(chan struct{}),
-		replayDue: newWakeup(), publishDue: newWakeup(), surveyDue: newWakeup(),
+		replayDue: newWakeup(), reviveDue: newWakeup(), publishDue: newWakeup(), surveyDue: newWakeup(),
 		partitions: map[place]*partition{},
 		queue:      schedule.NewQueue[Event](),
 		// Aiming at half of the time makes it rare that a batch is cut short.
@@ -120,6 +120,7 @@ func (s *session) run() error {
 		{name: "queue", every: 250 * time.Millisecond, do: s.tend},
 		{name: "kafka", every: 5 * time.Second, wake: s.surveyDue, do: s.survey},
 		{name: "replay", every: 500 * time.Millisecond, wake: s.replayDue, frugal: true, do: s.replay},
+		{name: "unhandled types", every: time.Minute, wake: s.reviveDue, do: s.revive},
 		{name: "parked events", every: time.Second, frugal: true, do: s.count},
 		{name: "dead-letter topic", every: 2 * time.Second, wake: s.publishDue, do: s.publish},
 	} {
@@ -153,10 +154,15 @@ func (s *session) leave() {
 	steps.Wait()
 }
 
-func (s *session) owned() []*partition {
+func (s *session) ownership() (group int32, partitions []*partition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Values(s.partitions))
+	return s.group, slices.Collect(maps.Values(s.partitions))
+}
+
+func (s *session) owned() []*partition {
+	_, partitions := s.ownership()
+	return partitions
 }
 
 func (s *session) among(topics map[string][]int32) []*partition {

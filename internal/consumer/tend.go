@@ -93,7 +93,8 @@ func (s *session) pauses() string {
 				"the consumer's log has the error, and it resumes when a probe succeeds", eventType, s.config.PauseAfterKeys))
 		}
 	}
-	if s.heldTooMany() {
+	// With no dead letter, what is held was spilled, and the pause is only back pressure.
+	if s.heldTooMany() && s.census.dead > 0 {
 		pauses = append(pauses, fmt.Sprintf("paused: more than %d events are held; replay or discard what holds them: outbox-ctl dlt list --group %s",
 			s.config.MaxHeld, s.config.Group))
 	}
