@@ -4,6 +4,7 @@
 #   docker compose -f compose/compose.yaml up --build --wait postgres kafka connect
 #   . compose/env.sh
 #   outbox-ctl apply -f compose/outbox.yaml
+#   docker compose -f compose/compose.yaml up --build --detach serve prometheus grafana
 
 name: outbox
 
@@ -68,6 +69,42 @@ services:
       interval: 5s
       timeout: 15s
       start_period: 2m
+
+  # The status page is at http://localhost:9780.
+  serve:
+    build: ..
+    command: [serve, --file, /outbox.yaml, --listen, ":9780"]
+    environment:
+      OUTBOX_DATABASE_URL: postgres://postgres:outbox-local@postgres:5432/postgres?sslmode=disable
+      OUTBOX_KAFKA_BROKERS: kafka:19092
+      OUTBOX_CONNECT_URL: http://connect:8083
+    ports: ["127.0.0.1:9780:9780"]
+    volumes: ["./outbox.yaml:/outbox.yaml:ro"]
+
+  # The alerts are at http://localhost:9090/alerts.
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./prometheus:/etc/prometheus:ro"]
+    healthcheck:
+      test: [CMD, wget, --quiet, --spider, "http://127.0.0.1:9090/-/ready"]
+      interval: 5s
+      start_period: 1m
+
+  # The dashboard is at http://localhost:3000.
+  grafana:
+    image: grafana/grafana:12.1.0
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/outbox.json
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./grafana/dashboards:/etc/grafana/dashboards:ro
+    healthcheck:
+      test: [CMD, wget, --quiet, --spider, "http://127.0.0.1:3000/api/health"]
+      interval: 5s
+      start_period: 1m
 
 volumes:
   postgres:

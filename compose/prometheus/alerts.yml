@@ -51,6 +51,14 @@ groups:
           summary: "Events of {{ $labels.pipeline }} do not reach Kafka"
           runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#nothing-flows
 
+      - alert: OutboxRelayBehind
+        expr: max by (pipeline) (outbox_oldest_pending_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events of {{ $labels.pipeline }} take more than five minutes to reach Kafka"
+          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#events-flow-but-late
+
       - alert: OutboxServerUnreachable
         expr: max by (pipeline, check) (outbox_check_failing{check=~"database|kafka|connect|consumer_database"}) == 1
         for: 2m
@@ -107,6 +115,14 @@ groups:
         annotations:
           summary: "Group {{ $labels.group }} of {{ $labels.pipeline }} has stalled"
           runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#a-consumer-has-stalled
+
+      - alert: OutboxConsumerBehind
+        expr: max by (pipeline, group) (outbox_group_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.group }} of {{ $labels.pipeline }} is more than five minutes behind"
+          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#events-flow-but-late
 
       - alert: OutboxConsumerFallingOff
         expr: max by (pipeline, group) (outbox_check_failing{check="consumer_retention"}) == 1

@@ -152,6 +152,29 @@ tests:
               summary: The slot of orders retains more than 10 GiB of WAL
               runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#wal-is-piling-up
 
+  - name: a lag that grows raises its alert only once it is long
+    interval: 1m
+    input_series:
+      - {series: 'outbox_oldest_pending_seconds{pipeline="orders"}', values: 0+30x20}
+      - {series: 'outbox_group_lag_seconds{pipeline="orders", group="inventory"}', values: 0+30x20}
+    alert_rule_test:
+      - {alertname: OutboxRelayBehind, eval_time: 10m}
+      - alertname: OutboxRelayBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {pipeline: orders, severity: warning}
+            exp_annotations:
+              summary: Events of orders take more than five minutes to reach Kafka
+              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#events-flow-but-late
+      - {alertname: OutboxConsumerBehind, eval_time: 10m}
+      - alertname: OutboxConsumerBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {pipeline: orders, group: inventory, severity: warning}
+            exp_annotations:
+              summary: Group inventory of orders is more than five minutes behind
+              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#events-flow-but-late
+
   - name: dead letters alert until they are dealt with
     interval: 1m
     input_series:
