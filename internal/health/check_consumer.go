@@ -28,7 +28,7 @@ func (d *diagnosis) checkGroup(name string) {
 		add(d.deadLettersCheck(name, g.Store))
 	}
 	if g.Err != nil {
-		add(check.Unsure("consumer", fmt.Sprintf("the lag of group %s cannot be seen: %v", name, g.Err), ""))
+		add(check.Unsure("consumer", fmt.Sprintf("the lag of group %s cannot be seen: %s", name, explain(g.Err)), ""))
 		return
 	}
 	add(d.consumerCheck(name, g))

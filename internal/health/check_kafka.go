@@ -67,7 +67,7 @@ func (d *diagnosis) unwritableTopics() []string {
 func (d *diagnosis) deliveryCheck() check.Result {
 	const name = "delivery"
 	if missing := d.missing(); missing > 0 {
-		return check.Fail(name, fmt.Sprintf("the relay has passed over at least %s that Kafka lacks; the rows are still in %s",
+		return check.Fail(name, fmt.Sprintf("Kafka lacks at least %s, which the relay will not send; the rows are still in %s",
 			Count(missing, "committed event"), d.tableName()), d.command("recover"))
 	}
 	switch {

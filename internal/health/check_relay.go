@@ -92,7 +92,7 @@ func (d *diagnosis) flowCheck() check.Result {
 		}
 		return d.stalled(fmt.Sprintf("the connector's position is %s old, though heartbeats should move it", seconds(*position)))
 	case d.backlogErr != nil:
-		return check.Unsure(name, d.backlogErr.Error(), d.command("ping"))
+		return check.Unsure(name, explain(d.backlogErr), d.command("ping"))
 	case d.backlog == nil && position == nil:
 		return check.Unsure(name, "neither the unpublished events nor the relay's position can be seen", d.cure)
 	case d.backlog == nil:

@@ -19,7 +19,7 @@ func (d *diagnosis) tableCheck() check.Result {
 		return check.Fail(name, fmt.Sprintf("%s belongs to pipeline %s", d.tableName(), db.Owner.Name),
 			"correct name or database.schema in the file")
 	case d.tableErr != nil:
-		return check.Fail(name, d.tableErr.Error(), d.command("doctor"))
+		return check.Fail(name, explain(d.tableErr), d.command("doctor"))
 	}
 	return check.Pass(name, d.tableName()+" can be read")
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/outbox/outbox/internal/check"
@@ -24,9 +23,7 @@ type diagnosis struct {
 	restartHelps bool
 }
 
-var stageOrder = []Stage{AtTable, AtSlot, AtRelay, AtKafka, AtConsumer}
-
-// diagnose turns facts into checks, in the order of the stages. It does no I/O.
+// diagnose turns facts into checks, causes first. It does no I/O.
 func diagnose(f *facts) *diagnosis {
 	d := &diagnosis{facts: f}
 	d.checkServers()
@@ -39,9 +36,6 @@ func diagnose(f *facts) *diagnosis {
 	for _, group := range f.groupNames() {
 		d.checkGroup(group)
 	}
-	slices.SortStableFunc(d.checks, func(a, b Check) int {
-		return slices.Index(stageOrder, a.Stage) - slices.Index(stageOrder, b.Stage)
-	})
 	return d
 }
 
@@ -61,10 +55,18 @@ func (d *diagnosis) checkServers() {
 
 func (d *diagnosis) reach(name string, err error, found string) check.Result {
 	if err != nil {
-		return check.Fail(name, err.Error(), d.command("doctor", "once the server is up, if this stays"))
+		return check.Fail(name, explain(err), d.command("doctor", "once the server is up, if this stays"))
 	}
 	return check.Pass(name, found)
 }
+
+// NoAnswer is in the cause of every check whose server let the deadline pass.
+const NoAnswer = "no answer in time"
+
+// explain puts Go's ways of saying that a deadline passed into plain words.
+func explain(err error) string { return timeoutWords.ReplaceAllString(err.Error(), NoAnswer) }
+
+var timeoutWords = regexp.MustCompile(`(timeout: )?(context already done: )?(context deadline exceeded|i/o timeout)`)
 
 func (d *diagnosis) checkCauses() {
 	if d.Database.Err == nil {

@@ -162,11 +162,17 @@ func (c Check) Label() string {
 var bySeverity = []check.Severity{check.Failure, check.Warning, check.Unknown, check.OK}
 
 // Findings returns the checks that did not pass, worst first.
+// The symptoms of one cause share its fix, so only the first check with a fix keeps it.
 func (r Report) Findings() []Check {
 	found := slices.DeleteFunc(slices.Clone(r.Checks), func(c Check) bool { return c.Severity == check.OK })
 	slices.SortStableFunc(found, func(a, b Check) int {
 		return slices.Index(bySeverity, a.Severity) - slices.Index(bySeverity, b.Severity)
 	})
+	for i, c := range found {
+		if slices.ContainsFunc(found[:i], func(earlier Check) bool { return earlier.Fix == c.Fix }) {
+			found[i].Fix = ""
+		}
+	}
 	return found
 }
 

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -49,8 +50,7 @@ func TestFailedTask(t *testing.T) {
 	failed := o.diagnosis("connector", "password authentication failed")
 	o.write(6)
 
-	text := o.Ctl("status")
-	assert.Contains(t, text.Stdout, "RUNNING, task FAILED")
+	text := o.text("RUNNING, task FAILED")
 	assert.Contains(t, text.Stdout, "fix: outbox-ctl restart -f "+o.File)
 	assert.NotContains(t, text.Stdout, "at org.", "the cause is one line, not a trace")
 	assert.NotContains(t, text.String(), connectorPassword)
@@ -179,7 +179,9 @@ func TestAServerThatIsDownLeavesTheRest(t *testing.T) {
 	o := streaming(t, onOwnServer(server.URL()))
 	lacksOnly := func(name string) health.Report {
 		t.Helper()
-		return o.until("only "+name+" to fail", func(r health.Report) bool { return r.Fails(name) && len(r.Failures()) == 1 })
+		return o.until("only "+name+" to fail", func(r health.Report) bool {
+			return r.Fails(name) && len(r.Failures()) == 1 && !strings.Contains(named(r, "flow").Cause, health.NoAnswer)
+		})
 	}
 
 	// A frozen server accepts connections and never answers, which is slower to tell than a refusal.

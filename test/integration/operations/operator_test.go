@@ -108,12 +108,34 @@ func decode[T any](t *testing.T, result stacktest.Result) (value T) {
 	return value
 }
 
-func (o operator) status(args ...string) health.Report {
+// look runs status once.
+func (o operator) look(args ...string) health.Report {
 	o.t.Helper()
 	result := o.Ctl(append([]string{"status", "-o", "json"}, args...)...)
 	report := decode[health.Report](o.t, result)
 	require.Equal(o.t, map[bool]int{true: 0, false: 3}[report.Healthy], result.Status, result)
 	return report
+}
+
+// status returns a report in which every server had its say.
+func (o operator) status() health.Report {
+	o.t.Helper()
+	return o.until("an answer from every server", answered)
+}
+
+// answered is false for a look in which a saturated machine made a server miss its deadline.
+func answered(r health.Report) bool {
+	return !slices.ContainsFunc(r.Checks, func(c health.Check) bool { return strings.Contains(c.Cause, health.NoAnswer) })
+}
+
+// text returns what status prints once that has the words.
+func (o operator) text(words string) (result stacktest.Result) {
+	o.t.Helper()
+	stacktest.Eventually(o.t, "status to print "+words, func() bool {
+		result = o.Ctl("status")
+		return strings.Contains(result.Stdout, words) && !strings.Contains(result.Stdout, health.NoAnswer)
+	})
+	return result
 }
 
 // until runs status until its report satisfies cond.
@@ -126,7 +148,7 @@ func (o operator) until(what string, cond func(health.Report) bool, args ...stri
 		}
 	}()
 	stacktest.Eventually(o.t, what, func() bool {
-		report = o.status(args...)
+		report = o.look(args...)
 		if reached = cond(report); !reached {
 			time.Sleep(500 * time.Millisecond) // each look is a process
 		}
@@ -146,7 +168,7 @@ func named(r health.Report, name string) health.Check {
 func (o operator) diagnosis(name, words string, args ...string) health.Check {
 	o.t.Helper()
 	return named(o.until(name+" to fail with: "+words, func(r health.Report) bool {
-		return r.Fails(name) && strings.Contains(named(r, name).Cause, words)
+		return answered(r) && r.Fails(name) && strings.Contains(named(r, name).Cause, words)
 	}, args...), name)
 }
 
@@ -239,7 +261,7 @@ func published(r health.Report) bool {
 
 func caughtUp(r health.Report) bool {
 	lag := r.Groups[0].Lag
-	return r.Healthy && lag != nil && lag.Members > 0 && lag.Events == 0 && (r.Relay == health.NoRelay || published(r))
+	return r.Healthy && answered(r) && lag != nil && lag.Members > 0 && lag.Events == 0 && (r.Relay == health.NoRelay || published(r))
 }
 
 // start runs a command that goes on until it is stopped.

@@ -77,7 +77,7 @@ func TestRowsDroppedWithoutATrace(t *testing.T) {
 	missing := o.diagnosis("delivery", "at least 2 committed events")
 	report := o.status()
 	assert.Equal(t, "RUNNING", report.Connector.State)
-	assert.Subset(t, []health.Check{missing}, report.Failures())
+	assert.Len(t, report.Failures(), 1)
 
 	o.runFix(missing, "outbox-ctl recover")
 	o.whole()

@@ -3,7 +3,6 @@ package operations_test
 import (
 	"encoding/json"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -52,19 +51,14 @@ func TestIdlePipelineStaysGreen(t *testing.T) {
 	assert.Zero(t, *report.Lag.Events)
 	assert.Zero(t, *report.Lag.Oldest)
 
-	text := o.Must("status").Stdout
+	text := o.text(o.Name + " is healthy").Stdout
 	for _, want := range []string{
-		o.Name + " is healthy", "about 6 rows", "active, reserved", "retained", "unconfirmed", "RUNNING, task RUNNING",
+		"about 6 rows", "active, reserved", "retained", "unconfirmed", "RUNNING, task RUNNING",
 		"0 events unpublished", "6 records", "1 member · lag 0 events · 0 dead letters, 0 held keys",
 	} {
 		assert.Contains(t, text, want)
 	}
 	assert.Less(t, strings.Count(text, "\n"), 24, "one screen")
-}
-
-// answered is false for a look in which a saturated machine made a server miss its deadline.
-func answered(r health.Report) bool {
-	return !slices.ContainsFunc(r.Checks, func(c health.Check) bool { return strings.Contains(c.Cause, "deadline exceeded") })
 }
 
 // Overlapping, slow and rolled-back transactions leave the gaps and late rows that could pass for a loss.
@@ -107,7 +101,7 @@ func TestBusyPipelineStaysGreen(t *testing.T) {
 func TestStatusBeforeApply(t *testing.T) {
 	t.Parallel()
 	o := operate(t, stacktest.NewPipeline(t, withGroup))
-	for _, failure := range o.until("every server", answered).Failures() {
+	for _, failure := range o.status().Failures() {
 		assert.Equal(t, "outbox-ctl apply -f "+o.File, failure.Fix, failure)
 	}
 	o.runFix(o.diagnosis("table", "has not been set up"), "outbox-ctl apply")
@@ -183,7 +177,7 @@ func TestConsumingTeamsFile(t *testing.T) {
 	report := o.until("the group to catch up", caughtUp, impatient)
 	assert.Nil(t, report.Table)
 	assert.Nil(t, report.Groups[0].Store)
-	assert.NotContains(t, o.Must("status").Stdout, "slot")
+	assert.NotContains(t, o.text("is healthy").Stdout, "slot")
 }
 
 func TestStatusReadsFewRowsOfALargeTable(t *testing.T) {
@@ -201,10 +195,14 @@ func TestStatusReadsFewRowsOfALargeTable(t *testing.T) {
 		return o.count(`select pg_stat_get_tuples_returned('outbox.events'::regclass) + sum(pg_stat_get_tuples_returned(indexrelid))::bigint
 			from pg_index where indrelid = 'outbox.events'::regclass`)
 	}
-	before := rowsRead()
-	report := o.status()
-	read := rowsRead() - before
-	require.NotNil(t, report.Lag.Events, report.Findings())
+	var report health.Report
+	var read int64
+	stacktest.Eventually(t, "an answer from every server", func() bool {
+		before := rowsRead()
+		report = o.look()
+		read = rowsRead() - before
+		return answered(report)
+	})
 	assert.EqualValues(t, rows, *report.Lag.Events)
 	assert.EqualValues(t, rows+6, report.Table.Rows)
 	assert.Positive(t, read)
