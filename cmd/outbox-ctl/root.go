@@ -47,7 +47,7 @@ func (a *app) root() *cobra.Command {
 	flags.VarP(&a.format, "output", "o", "text or json")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "go ahead without asking")
 
-	addGroup(root, "Set up", a.initCommand(), a.schemaCommand(), a.devCommand(), a.doctorCommand())
+	addGroup(root, "Set up", a.initCommand(), a.schemaCommand(), a.devCommand(), a.takingConnectorJSON(a.doctorCommand()))
 
 	addGroup(root, "Provision", a.takingConnectorJSON(a.planCommand()), a.takingConnectorJSON(a.applyCommand()),
 		a.takingConnectorJSON(a.destroyCommand()), a.importCommand(), a.sqlCommand(), a.connectorCommand())
