@@ -19,7 +19,7 @@ build: ## Build bin/outbox-ctl
 demo: ## Run the shop example on a local stack, break it, and check the books
 	@scripts/prerequisites demo
 	go build -o bin/ ./cmd/outbox-ctl ./examples/shop/...
-	@PATH="$(CURDIR)/bin:$$PATH" bin/outbox-ctl dev --dir bin/demo-stack --reset -- demo examples/shop/pipelines
+	@PATH="$(CURDIR)/bin:$$PATH" bin/outbox-ctl dev --dir bin/.demo-stack --reset -- demo examples/shop/pipelines
 
 test: ## Run every test, with the race detector, on real servers; then the demo
 	@scripts/prerequisites test
