@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -43,8 +44,8 @@ func Main(m *testing.M) {
 
 	atExit(func() { _ = removeDir(suite.dir) })
 	defer func() {
-		for i := len(suite.teardown) - 1; i >= 0; i-- {
-			suite.teardown[i]()
+		for _, do := range slices.Backward(suite.teardown) {
+			do()
 		}
 	}()
 	m.Run() // the testing package exits with its result
