@@ -11,7 +11,9 @@ name: outbox
 services:
   postgres:
     image: postgres:18
-    command: [postgres, -c, wal_level=logical, -c, max_replication_slots=20, -c, max_wal_senders=20, -c, max_connections=200]
+    command: >-
+      postgres -c wal_level=logical -c max_replication_slots=20 -c max_wal_senders=20
+      -c max_connections=200 -c max_slot_wal_keep_size=10GB
     environment:
       POSTGRES_PASSWORD: outbox-local
     ports: ["127.0.0.1:5432:5432"]

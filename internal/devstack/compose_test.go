@@ -65,10 +65,9 @@ func TestComposeRunsThePinnedVersionsAndWorkerSettings(t *testing.T) {
 
 func TestComposeHasTheLocalStacksServerSettings(t *testing.T) {
 	services := composeServices(t)
-	var command []string
-	node := services["postgres"].Command
-	require.NoError(t, node.Decode(&command))
+	command := strings.Fields(services["postgres"].Command.Value)
 	assert.Subset(t, command, capacity)
+	assert.Contains(t, command, walCap)
 
 	ownAddresses := regexp.MustCompile(`listeners|listener\.security|voters|log\.dirs`)
 	one := &Kafka{Cluster: Cluster{Nodes: make([]*Server, 1)}}

@@ -41,6 +41,9 @@ type state struct {
 
 const stateFile = "stack.json"
 
+// walCap keeps a forgotten slot from filling the disk.
+const walCap = "max_slot_wal_keep_size=10GB"
+
 // SessionOptions are the choices of outbox-ctl dev.
 type SessionOptions struct {
 	Dir         string
@@ -110,7 +113,7 @@ func (s *Session) host(ctx context.Context) error {
 	}
 
 	stack, err := Start(ctx, s.options.Dir, Config{
-		Postgres: PostgresConfig{Bin: s.options.PostgresBin, Port: before.PostgresPort, Password: before.Password},
+		Postgres: PostgresConfig{Bin: s.options.PostgresBin, Port: before.PostgresPort, Password: before.Password, Settings: []string{walCap}},
 		Kafka:    KafkaConfig{Port: before.KafkaPort},
 		Connect:  ConnectConfig{Port: before.ConnectPort},
 		Progress: s.options.Progress,

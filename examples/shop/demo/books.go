@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"time"
 )
@@ -129,7 +128,7 @@ func (b books) print(w io.Writer) {
 		}
 	}
 	rolledBack, records := 0, 0
-	for counts := range maps.Values(b.traces()) {
+	for _, counts := range b.traces() {
 		rolledBack += counts[b.rolledBack]
 	}
 

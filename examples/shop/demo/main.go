@@ -33,12 +33,12 @@ func main() {
 	}
 }
 
-func run(pipelines string) error {
+func run(pipelines string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
 	s := &shop{}
-	defer s.close()
+	defer func() { s.close(err != nil) }()
 	for i, step := range []struct {
 		title string
 		do    func(context.Context) error

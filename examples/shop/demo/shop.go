@@ -24,6 +24,7 @@ type shop struct {
 	port                  *devstack.Port
 	env                   []string
 	services              map[string]*exec.Cmd
+	logs                  []*strings.Builder // one for each run of a service
 
 	placed     []string // the ids that got a 201
 	peaceful   []string // those of them that met no fault
@@ -102,7 +103,9 @@ func (s *shop) command(ctx context.Context, name string, args ...string) *exec.C
 
 func (s *shop) start(ctx context.Context, name string) error {
 	cmd := s.command(ctx, name)
-	cmd.Stderr = os.Stderr
+	log := &strings.Builder{}
+	fmt.Fprintf(log, "--- the log of %s\n", name)
+	cmd.Stderr, s.logs = log, append(s.logs, log)
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -116,9 +119,15 @@ func (s *shop) kill(name string) {
 	delete(s.services, name)
 }
 
-func (s *shop) close() {
+// close ends the services, and shows their logs if the demo has failed.
+func (s *shop) close(failed bool) {
 	for name := range s.services {
 		s.kill(name)
+	}
+	if failed {
+		for _, log := range s.logs {
+			fmt.Fprint(os.Stderr, log)
+		}
 	}
 }
 

@@ -3,6 +3,8 @@ package pipeline_test
 import (
 	"context"
 	"encoding/json"
+	"io"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -18,12 +20,15 @@ import (
 // Effects are appended, with no unique key, so that a double or a swap shows.
 const effectsTable = `create table effects (n bigserial, consumer_group text, payload text)`
 
-func newConsumer(db *pgxpool.Pool, brokers, topic, group string, options ...kgo.Opt) (*dedupe.Consumer, error) {
-	consumer, err := dedupe.New(db, dedupe.Config{Brokers: strings.Split(brokers, ","), Group: group, Topics: []string{topic}, Kafka: options})
+func newConsumer(db *pgxpool.Pool, brokers, topic, group string, log io.Writer, options ...kgo.Opt) (*dedupe.Consumer, error) {
+	consumer, err := dedupe.New(db, dedupe.Config{
+		Brokers: strings.Split(brokers, ","), Group: group, Topics: []string{topic}, Kafka: options,
+		Logger: slog.New(slog.NewTextHandler(log, nil)),
+	})
 	if err != nil {
 		return nil, err
 	}
-	dedupe.Handle(consumer, "Noted", func(ctx context.Context, tx dedupe.Tx, e dedupe.Event[json.RawMessage]) error {
+	dedupe.Handle(consumer, "OrderCreated", func(ctx context.Context, tx dedupe.Tx, e dedupe.Event[json.RawMessage]) error {
 		_, err := tx.Exec(ctx, `insert into effects (consumer_group, payload) values ($1, $2)`, group, string(e.Payload))
 		return err
 	})
@@ -33,7 +38,7 @@ func newConsumer(db *pgxpool.Pool, brokers, topic, group string, options ...kgo.
 // consume runs a consumer until the test ends.
 func (p *pipeline) consume(group string) {
 	p.t.Helper()
-	consumer, err := newConsumer(stacktest.Pool(p.t, p.endpoints.DatabaseURL), p.endpoints.KafkaBrokers, p.name, group)
+	consumer, err := newConsumer(stacktest.Pool(p.t, p.DatabaseURL), strings.Join(p.brokers, ","), p.Topic, group, p.t.Output())
 	require.NoError(p.t, err)
 	ended := make(chan error, 1)
 	go func() { ended <- consumer.Run(p.t.Context()) }()

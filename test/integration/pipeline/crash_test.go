@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
@@ -28,14 +27,14 @@ const victimVariable = "OUTBOX_TEST_VICTIM"
 
 func TestAConsumerKilledBetweenItsTwoCommitsHasOneEffect(t *testing.T) {
 	t.Parallel()
-	p := sharedPipeline(t, settings{})
+	p := sharedPipeline(t)
 	group := p.groups[0]
 	p.insertNumbers(1, 5)
 
 	self, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.Command(self)
-	cmd.Env = append(cmd.Environ(), fmt.Sprint(victimVariable, "=", p.endpoints.DatabaseURL, " ", p.endpoints.KafkaBrokers, " ", p.name, " ", group))
+	cmd.Env = append(cmd.Environ(), fmt.Sprint(victimVariable, "=", p.DatabaseURL, " ", strings.Join(p.brokers, ","), " ", p.Topic, " ", group))
 	victim := stacktest.Start(t, cmd)
 	p.effectsThrough(group, "5")
 	victim.Await("an offset commit", func(r stacktest.Result) bool { return strings.Contains(r.Stdout, "withheld") })
@@ -69,8 +68,7 @@ func runVictim(arguments string) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
 		return withholdingConn{conn}, err
 	}
-	// The shortest session that a broker allows, since the successor has to wait it out.
-	consumer, err := newConsumer(db, brokers, topic, group, kgo.Dialer(dial), kgo.SessionTimeout(6*time.Second), kgo.HeartbeatInterval(2*time.Second))
+	consumer, err := newConsumer(db, brokers, topic, group, os.Stderr, kgo.Dialer(dial))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -10,7 +10,7 @@ import (
 
 func TestEachGroupAppliesAnEventOnceHoweverOftenItIsSent(t *testing.T) {
 	t.Parallel()
-	p := sharedPipeline(t, settings{})
+	p := sharedPipeline(t)
 	early, late := p.groups[0], p.groups[1]
 	p.consume(early)
 	p.insertNumbers(1, 3)

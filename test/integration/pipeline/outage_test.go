@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,7 +14,8 @@ import (
 func TestEventsInsertedWhileKafkaOrConnectIsDownArriveLater(t *testing.T) {
 	t.Parallel()
 	stack := stacktest.Stack(t)
-	p := newPipeline(t, stack.Endpoints(), settings{})
+	p := newPipeline(t, stack.Kafka.Brokers(), fmt.Sprintf("{database: {url: %q}, kafka: {brokers: %q}, connect: {url: %q}}",
+		stack.Postgres.URL(), stack.Kafka.Brokers()[0], stack.Connect.URL()))
 	group := p.groups[0]
 	p.consume(group)
 

@@ -3,21 +3,16 @@
 package pipeline_test
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/outbox/outbox/internal/devstack"
 	"github.com/outbox/outbox/internal/stacktest"
 )
 
@@ -28,57 +23,40 @@ func TestMain(m *testing.M) {
 	stacktest.Main(m)
 }
 
-// A pipeline has one route, "order", and two groups. Its name is also that of its topic
-// and slot. The groups' tables share the outbox's database.
+// A pipeline has one route, "order", and two groups, whose tables share the outbox's database.
 type pipeline struct {
-	t         *testing.T
-	name      string
-	endpoints devstack.Endpoints
-	db        *pgxpool.Pool
-	groups    [2]string
+	*stacktest.Pipeline
+	t       *testing.T
+	brokers []string
+	groups  [2]string
 }
 
-// settings are those of outbox.yaml that a test may change.
-type settings struct{ payload, maxEventSize string }
+const twoGroups = `consumers:
+  $NAME_a: {topics: [$NAME.order], database: '$DATABASE'}
+  $NAME_b: {topics: [$NAME.order], database: '$DATABASE'}`
 
-func sharedPipeline(t *testing.T, s settings) *pipeline {
+func sharedPipeline(t *testing.T, edits ...string) *pipeline {
 	t.Helper()
-	return newPipeline(t, devstack.Endpoints{
-		DatabaseURL: stacktest.Database(t), KafkaBrokers: strings.Join(stacktest.Brokers(t), ","), ConnectURL: stacktest.ConnectURL(t),
-	}, s)
+	return newPipeline(t, stacktest.Brokers(t), edits...)
 }
 
-func newPipeline(t *testing.T, endpoints devstack.Endpoints, s settings) *pipeline {
+func newPipeline(t *testing.T, brokers []string, edits ...string) *pipeline {
 	t.Helper()
-	name := stacktest.Name(t)
-	p := &pipeline{t: t, name: name, endpoints: endpoints, db: stacktest.Pool(t, endpoints.DatabaseURL), groups: [2]string{name + "_a", name + "_b"}}
-	file := filepath.Join(t.TempDir(), "outbox.yaml")
-	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, `
-name: %[1]s
-max_event_size: %[6]s
-database: {url: %[2]q, payload: %[5]s}
-kafka: {brokers: %[3]q}
-connect: {url: %[4]q}
-routes:
-  order: {topic: %[1]s, partitions: 3}
-consumers:
-  %[1]s_a: {topics: [%[1]s], database: %[2]q}
-  %[1]s_b: {topics: [%[1]s], database: %[2]q}
-`, name, endpoints.DatabaseURL, endpoints.KafkaBrokers, endpoints.ConnectURL, cmp.Or(s.payload, "json"), cmp.Or(s.maxEventSize, "1MB")), 0o600))
-
-	applied := stacktest.Ctl(t, "apply", "--yes", "-f", file)
-	require.Zero(t, applied.Status, applied)
+	p := &pipeline{Pipeline: stacktest.NewPipeline(t, edits...), t: t, brokers: brokers}
+	p.groups = [2]string{p.Name + "_a", p.Name + "_b"}
+	p.Edit(twoGroups)
+	p.Must("apply", "--yes")
 	p.exec(effectsTable)
 	return p
 }
 
-const insertSQL = `insert into outbox.events (aggregate_type, aggregate_id, event_type, payload) values ('order', $1, 'Noted', $2::text::jsonb)`
+const insertSQL = `insert into outbox.events (aggregate_type, aggregate_id, event_type, payload) values ('order', $1, 'OrderCreated', $2)`
 
 // insertNumbers commits an event for each number from first to last, all with one key.
 func (p *pipeline) insertNumbers(first, last int) {
 	p.t.Helper()
 	for n := first; n <= last; n++ {
-		p.exec(insertSQL, "key", fmt.Sprint(n))
+		p.Insert("key", fmt.Sprint(n))
 	}
 }
 
@@ -91,13 +69,13 @@ func numbers(first, last int) (texts []string) {
 
 func (p *pipeline) exec(sql string, args ...any) {
 	p.t.Helper()
-	_, err := p.db.Exec(p.t.Context(), sql, args...)
+	_, err := p.DB.Exec(p.t.Context(), sql, args...)
 	require.NoError(p.t, err)
 }
 
 func (p *pipeline) texts(sql string, args ...any) []string {
 	p.t.Helper()
-	rows, _ := p.db.Query(p.t.Context(), sql, args...)
+	rows, _ := p.DB.Query(p.t.Context(), sql, args...)
 	texts, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	require.NoError(p.t, err)
 	return texts
@@ -105,7 +83,7 @@ func (p *pipeline) texts(sql string, args ...any) []string {
 
 func (p *pipeline) kafka(options ...kgo.Opt) *kgo.Client {
 	p.t.Helper()
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(strings.Split(p.endpoints.KafkaBrokers, ",")...))...)
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(p.brokers...))...)
 	require.NoError(p.t, err)
 	p.t.Cleanup(client.Close)
 	return client
@@ -117,7 +95,7 @@ func (p *pipeline) recordsThrough(last string) (records []*kgo.Record) {
 	p.t.Helper()
 	ctx, cancel := context.WithTimeout(p.t.Context(), stacktest.Patience)
 	defer cancel()
-	reader := p.kafka(kgo.ConsumeTopics(p.name))
+	reader := p.kafka(kgo.ConsumeTopics(p.Topic))
 	for {
 		fetches := reader.PollFetches(ctx)
 		require.NoError(p.t, fetches.Err(), "after %d records", len(records))

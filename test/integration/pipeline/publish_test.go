@@ -16,7 +16,7 @@ import (
 
 func TestOnlyWhatCommitsIsPublished(t *testing.T) {
 	t.Parallel()
-	p := sharedPipeline(t, settings{})
+	p := sharedPipeline(t)
 	insert := func(tx pgx.Tx, payload string) {
 		_, err := tx.Exec(t.Context(), insertSQL, "key", payload)
 		require.NoError(t, err)
@@ -30,17 +30,17 @@ func TestOnlyWhatCommitsIsPublished(t *testing.T) {
 		return tx
 	}
 
-	rolledBack := begin(p.db)
+	rolledBack := begin(p.DB)
 	insert(rolledBack, `"rolled back"`)
 	require.NoError(t, rolledBack.Rollback(t.Context()))
 
-	releasedInVain := begin(p.db)
+	releasedInVain := begin(p.DB)
 	savepoint := begin(releasedInVain)
 	insert(savepoint, `"released, then rolled back"`)
 	require.NoError(t, savepoint.Commit(t.Context()))
 	require.NoError(t, releasedInVain.Rollback(t.Context()))
 
-	committed := begin(p.db)
+	committed := begin(p.DB)
 	insert(committed, "1")
 	savepoint = begin(committed)
 	insert(savepoint, `"rolled back to a savepoint"`)
@@ -56,7 +56,7 @@ func TestOnlyWhatCommitsIsPublished(t *testing.T) {
 
 func TestPayloadsArriveAsPostgreSQLStoredThem(t *testing.T) {
 	t.Parallel()
-	p := sharedPipeline(t, settings{})
+	p := sharedPipeline(t)
 	// Each is in jsonb's own form, so what we write is also what it stores.
 	payloads := []string{
 		`{"a": null, "b": {"c": null}, "d": [null, 1, null]}`,
@@ -70,7 +70,7 @@ func TestPayloadsArriveAsPostgreSQLStoredThem(t *testing.T) {
 	}
 	const key = "ключ 🔑"
 	for _, payload := range payloads {
-		p.exec(insertSQL, key, payload)
+		p.Insert(key, payload)
 	}
 	last := payloads[len(payloads)-1]
 
@@ -93,18 +93,18 @@ func TestTheLargestEventArrivesAndOneByteMoreIsRefused(t *testing.T) {
 		return []byte(`"` + base64.StdEncoding.EncodeToString(random(size))[:size-2] + `"`)
 	}
 	for name, c := range map[string]struct {
-		limit    int
-		settings settings
-		payload  func(size int) []byte
+		limit   int
+		edit    string
+		payload func(size int) []byte
 	}{
-		"json at the default limit": {record.DefaultMaxEventSize, settings{}, randomJSON},
-		"bytes at a raised limit":   {4_000_000, settings{payload: "bytes", maxEventSize: "4000000"}, random},
+		"json at the default limit": {record.DefaultMaxEventSize, "{}", randomJSON},
+		"bytes at a raised limit":   {4_000_000, "{max_event_size: 4000000, database: {payload: bytes}}", random},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := sharedPipeline(t, c.settings)
+			p := sharedPipeline(t, c.edit)
 			insert := func(payload []byte) error {
-				_, err := p.db.Exec(t.Context(), `insert into outbox.events (aggregate_type, aggregate_id, event_type, payload) values ('order', 'key', 'Noted', $1)`, payload)
+				_, err := p.DB.Exec(t.Context(), insertSQL, "key", payload)
 				return err
 			}
 
@@ -130,8 +130,8 @@ func TestTheLargestEventArrivesAndOneByteMoreIsRefused(t *testing.T) {
 
 func TestTheSlotAdvancesWhileOnlyOtherTablesAreWritten(t *testing.T) {
 	t.Parallel()
-	p := sharedPipeline(t, settings{})
-	for _, db := range []string{p.endpoints.DatabaseURL, stacktest.Database(t)} {
+	p := sharedPipeline(t)
+	for _, db := range []string{p.DatabaseURL, stacktest.Database(t)} {
 		var written string
 		pool := stacktest.Pool(t, db)
 		_, err := pool.Exec(t.Context(), `create table other as select generate_series(1, 10000)`)
@@ -139,7 +139,7 @@ func TestTheSlotAdvancesWhileOnlyOtherTablesAreWritten(t *testing.T) {
 		require.NoError(t, pool.QueryRow(t.Context(), `select pg_current_wal_insert_lsn()::text`).Scan(&written))
 
 		stacktest.Eventually(t, "the slot to pass "+written, func() bool {
-			return len(p.texts(`select slot_name from pg_replication_slots where slot_name = $1 and confirmed_flush_lsn >= $2::text::pg_lsn`, p.name, written)) == 1
+			return len(p.texts(`select slot_name from pg_replication_slots where slot_name = $1 and confirmed_flush_lsn >= $2::text::pg_lsn`, p.Name, written)) == 1
 		})
 	}
 }
