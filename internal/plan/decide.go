@@ -36,13 +36,15 @@ func decide(s *spec.Pipeline, f facts, options Options) *Plan {
 
 	p.migrations()
 	p.consumers()
+	// A connector that has no position to keep waits for its turn. Partitions can then grow with no relay to stop.
+	idle := s.Database != nil && !p.established()
+	if idle {
+		p.stopConnector()
+	}
 	p.topics()
 	if s.Database == nil {
 		return p.Plan
 	}
-
-	// While nothing publishes, partitions can grow with no relay to stop.
-	idle := !p.established()
 	if idle {
 		p.Add(p.growth()...)
 	}

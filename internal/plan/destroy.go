@@ -15,7 +15,6 @@ import (
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/schema"
 	"github.com/outbox/outbox/internal/spec"
-	"github.com/outbox/outbox/internal/topics"
 )
 
 // Removal is the data that destroy deletes along with a pipeline. Its zero value deletes none.
@@ -199,7 +198,7 @@ func (p planner) deleteTopics(named []string) {
 
 // unread names a group that has records of the topics still to read, or returns "".
 func unread(ctx context.Context, p *pipeline.Pipeline, names []string) (string, error) {
-	logs, err := topics.Retained(ctx, p, names...)
+	logs, err := readable(ctx, p, names)
 	if err != nil || len(logs) == 0 {
 		return "", err
 	}

@@ -9,10 +9,30 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/topics"
 )
+
+// readable returns each partition up to its last record. The marker of a transaction may follow that, and a group
+// need not commit past it.
+func readable(ctx context.Context, p *pipeline.Pipeline, names []string) (topics.Ranges, error) {
+	const markers = 4
+	logs, err := topics.Retained(ctx, p, names...)
+	if err != nil {
+		return nil, err
+	}
+	tails := topics.Ranges{}
+	for at, log := range logs {
+		tails[at] = topics.Range{Start: max(log.Start, log.End-markers), End: log.End}
+		logs[at] = topics.Range{Start: log.Start, End: tails[at].Start}
+	}
+	return logs, topics.Read(ctx, p, tails, func(r *kgo.Record) error {
+		logs[topics.Of(r)] = topics.Range{Start: logs[topics.Of(r)].Start, End: r.Offset + 1}
+		return nil
+	})
+}
 
 // reader is a consumer group.
 type reader struct {

@@ -96,7 +96,7 @@ func (s Step) orElse(undo ...Step) Step {
 
 func drain(names []string) Step {
 	return Step{Title: "wait until every group has read to the end", Do: func(ctx context.Context, r Runner) error {
-		logs, err := topics.Retained(ctx, r.Pipeline, names...)
+		logs, err := readable(ctx, r.Pipeline, names)
 		if err != nil {
 			return err
 		}
@@ -107,7 +107,7 @@ func drain(names []string) Step {
 		if err != nil {
 			return err
 		}
-		after, err := topics.Retained(ctx, r.Pipeline, names...)
+		after, err := readable(ctx, r.Pipeline, names)
 		if err == nil && !maps.EqualFunc(logs, after, func(a, b topics.Range) bool { return a.End == b.End }) {
 			return errors.New("something else still writes to the topic: pause it, and apply again")
 		}

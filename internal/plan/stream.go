@@ -121,8 +121,10 @@ func (p planner) standStill() {
 }
 
 func (p planner) stopConnector() {
-	if stored := p.connector(); stored != nil && stored.Status.State() != connectors.Stopped {
-		p.Add(StopConnector(p.s))
+	stop, stored := StopConnector(p.s), p.connector()
+	planned := slices.ContainsFunc(p.Steps, func(step Step) bool { return step.Title == stop.Title })
+	if stored != nil && stored.Status.State() != connectors.Stopped && !planned {
+		p.Add(stop)
 	}
 }
 
