@@ -62,6 +62,8 @@ type Table struct {
 	Grants map[string][]string
 	// SchemaUsers are those among the file's writers that may use the table's schema.
 	SchemaUsers []string
+	// Meddlers are the roles that were granted more than SELECT on a table beside it, such as the routes.
+	Meddlers []string
 }
 
 // NoRelay is an Owner's relay while nobody may publish. Rows may then be in no slot's reach.
@@ -120,7 +122,9 @@ select (select jsonb_object_agg(attname, format_type(atttypid, null)) from pg_at
        (select jsonb_object_agg(grantee, privileges) from (
             select pg_get_userbyid(grantee) as grantee, array_agg(distinct privilege_type) as privileges
             from aclexplode(c.relacl) where grantee not in (0, c.relowner) group by 1) granted),
-       array(select rolname::text from pg_roles where rolname = any($3::text[]) and has_schema_privilege(oid, n.oid, 'usage'))
+       array(select rolname::text from pg_roles where rolname = any($3::text[]) and has_schema_privilege(oid, n.oid, 'usage')),
+       array(select distinct pg_get_userbyid(grantee)::text from pg_class side, aclexplode(side.relacl)
+             where side.relnamespace = n.oid and side.relname = any($4::text[]) and privilege_type <> 'SELECT' and grantee <> side.relowner)
 from pg_class c join pg_namespace n on n.oid = c.relnamespace
 where n.nspname = $1 and c.relname = $2 and c.relkind in ('r', 'p')`
 
@@ -135,7 +139,7 @@ func (d *Database) readCatalog(ctx context.Context, p *pipeline.Pipeline) error 
 		return err
 	})
 	batch.Queue(publicationQuery, p.Spec.Publication(), db.Schema, db.Outbox().Name).Query(optional(&d.Publication))
-	batch.Queue(tableQuery, db.Schema, db.Outbox().Name, []string(db.Writers)).Query(optional(&d.Table))
+	batch.Queue(tableQuery, db.Schema, db.Outbox().Name, db.Writers, schema.SideTables).Query(optional(&d.Table))
 	return p.DB.SendBatch(ctx, &batch).Close()
 }
 

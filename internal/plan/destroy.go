@@ -122,15 +122,14 @@ func decideDestroy(s *spec.Pipeline, o *observe.Observation, left remains, remov
 func (p planner) endRelay() {
 	relay := p.Database.Relay()
 	var resume []Step
-	switch stored := p.connector(); {
-	case relay == spec.Polling:
+	// A switch of relays that was cut short leaves both running.
+	if relay == spec.Polling {
 		p.Add(suspendPolling())
-		resume = []Step{setRelay(observe.NoRelay, spec.Polling)}
-	case stored != nil && stored.Status.State() != connectors.Stopped:
-		p.Add(StopConnector(p.s))
-		if stored.Status.State() == connectors.Running {
-			resume = []Step{StartConnector(p.s)}
-		}
+		resume = append(resume, setRelay(observe.NoRelay, spec.Polling))
+	}
+	p.stopConnector()
+	if stored := p.connector(); stored != nil && stored.Status.State() == connectors.Running {
+		resume = append(resume, StartConnector(p.s))
 	}
 	if len(p.Steps) > 0 && !slices.Contains(p.Allow, Unpublished) {
 		p.Add(Step{Title: "check that every event is published", Do: allPublished}.orElse(resume...))

@@ -2,12 +2,6 @@ package plan
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"net/http"
-	"slices"
-	"strings"
 
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/connectors"
@@ -91,7 +85,7 @@ func gather(ctx context.Context, p *pipeline.Pipeline) (f facts, err error) {
 	}
 	// A config that the lint refuses may hold a password that must not be sent.
 	if !f.lint.Failed() && (stored == nil || len(connectors.Diff(stored.Config, config)) > 0) {
-		f.trial, err = try(ctx, p.Connect, config, f.Database.Server)
+		f.trial, err = try(ctx, p, config, stored)
 	}
 	return f, err
 }
@@ -121,37 +115,4 @@ func sources(ctx context.Context, p *pipeline.Pipeline, moves []move) (map[strin
 		exists[m.from] = all.Has(m.from)
 	}
 	return exists, err
-}
-
-// trial is what a worker found when it tried a config.
-type trial struct {
-	// errors holds one line for each setting that the worker rejects.
-	errors []string
-	// elsewhere is set when the worker logged in, but not to the file's database.
-	elsewhere bool
-}
-
-// try has the worker validate the config. Addresses cannot tell whether the worker means our database, since it may
-// know the same server by another name, or another by the same. So its login runs a statement that fails elsewhere.
-func try(ctx context.Context, client *connectors.Client, config connectors.Config, ours observe.Server) (trial, error) {
-	const marker = "outbox_other_database"
-	config = maps.Clone(config)
-	config["database.initial.statements"] = fmt.Sprintf(
-		`select (case when (extract(epoch from pg_postmaster_start_time()) * 1000000)::bigint = %d
-		and encode(convert_to(current_database(), 'UTF8'), 'hex') = '%x' then '1' else '%s' end)::int`,
-		ours.StartedAt.UnixMicro(), ours.Name, marker)
-
-	validation, err := client.Validate(ctx, config)
-	if refusal, ok := errors.AsType[*connectors.Refusal](err); ok && refusal.Status == http.StatusBadRequest {
-		return trial{errors: []string{refusal.Message}}, nil
-	}
-	var t trial
-	for _, key := range slices.Sorted(maps.Keys(validation.Errors)) {
-		if message := strings.Join(validation.Errors[key], "; "); strings.Contains(message, marker) {
-			t.elsewhere = true
-		} else {
-			t.errors = append(t.errors, key+": "+message)
-		}
-	}
-	return t, err
 }

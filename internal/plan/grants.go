@@ -9,15 +9,17 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/outbox/outbox/internal/observe"
+	"github.com/outbox/outbox/internal/schema"
 	"github.com/outbox/outbox/internal/spec"
 )
 
 // grant is what one role gains and loses.
 type grant struct {
-	role   string
-	usage  bool // gains the use of the schema
-	insert bool // gains INSERT
-	revoke []string
+	role    string
+	usage   bool // gains the use of the schema
+	insert  bool // gains INSERT
+	revoke  []string
+	meddles bool // loses the right to change the tables beside the events
 }
 
 // harmful are the privileges by which a writer could change or lose an event.
@@ -39,9 +41,10 @@ func grantsFor(writers []string, t *observe.Table) (grants []grant) {
 		unwanted := []string{"INSERT"}
 		if slices.Contains(writers, role) {
 			g.usage, g.insert, unwanted = !slices.Contains(t.SchemaUsers, role), !slices.Contains(held, "INSERT"), harmful
+			g.meddles = slices.Contains(t.Meddlers, role)
 		}
 		g.revoke = slices.DeleteFunc(slices.Clone(unwanted), func(privilege string) bool { return !slices.Contains(held, privilege) })
-		if role != t.Owner && (g.usage || g.insert || len(g.revoke) > 0) {
+		if role != t.Owner && (g.usage || g.insert || g.meddles || len(g.revoke) > 0) {
 			grants = append(grants, g)
 		}
 	}
@@ -59,6 +62,9 @@ func (g grant) statements(db *spec.Database) (statements []string) {
 	if len(g.revoke) > 0 {
 		statements = append(statements, "revoke "+strings.Join(g.revoke, ", ")+" on "+events+" from "+role)
 	}
+	if g.meddles {
+		statements = append(statements, "revoke all on "+schema.SideTablesIn(db.Schema)+" from "+role)
+	}
 	return statements
 }
 
@@ -72,6 +78,9 @@ func (g grant) change(s *spec.Pipeline) Change {
 	}
 	if len(g.revoke) > 0 {
 		change.Settings = append(change.Settings, Setting{Key: "table " + table(s), From: new(strings.Join(g.revoke, ", "))})
+	}
+	if g.meddles {
+		change.Settings = append(change.Settings, Setting{Key: "tables " + strings.Join(schema.SideTables, ", "), From: new("ALL")})
 	}
 	return change
 }

@@ -68,7 +68,9 @@ func readGroups(ctx context.Context, p *pipeline.Pipeline) (map[string]reader, e
 		if fetched.Err != nil && !errors.Is(fetched.Err, kerr.GroupIDNotFound) {
 			return nil, fmt.Errorf("read the offsets of group %s: %w", group, fetched.Err)
 		}
-		fetched.Fetched.Each(func(o kadm.OffsetResponse) { reads(group, o.Topic).next[topics.Partition{Topic: o.Topic, Number: o.Partition}] = o.At })
+		fetched.Fetched.Each(func(o kadm.OffsetResponse) {
+			reads(group, o.Topic).next[topics.Partition{Topic: o.Topic, Number: o.Partition}] = o.At
+		})
 	}
 	classic, err := p.Admin.DescribeGroups(ctx, listed.Groups()...)
 	if err != nil {

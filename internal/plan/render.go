@@ -41,6 +41,9 @@ func (p *Plan) Text() string {
 		for line := range strings.Lines(refusal.Way) {
 			fmt.Fprintf(&out, "      %s\n", terminal.Line(strings.TrimSuffix(line, "\n")))
 		}
+		if flag := "--allow " + string(refusal.Allow); refusal.Allow != "" && !strings.Contains(refusal.Way, flag) {
+			fmt.Fprintf(&out, "      to go ahead all the same, pass %s\n", flag)
+		}
 	}
 	fmt.Fprintln(&out, p.summary())
 	return out.String()
