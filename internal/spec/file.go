@@ -12,4 +12,6 @@ func (p *Pipeline) File() string {
 }
 
 // Prunes reports whether old rows are to be deleted unattended. From a mapped table, the file must ask for that.
-func (p *Pipeline) Prunes() bool { return p.OwnsTable() || p.source != nil && p.source.has("database", "retention") }
+func (p *Pipeline) Prunes() bool {
+	return p.OwnsTable() || p.source != nil && p.source.has("database", "retention")
+}
