@@ -60,7 +60,7 @@ func TestAConnectorIsToldFromAPipeline(t *testing.T) {
 		{"c.JSON", ``}:                          true,
 		{"outbox.json", `{"kafka": {}}`}:        false,
 		{"outbox.yaml", `{name: a, kafka: {}}`}: false,
-		{"outbox.yaml", `{"nmae": "a"}`}:        false,
+		{"outbox.yaml", `{"title": "a"}`}:       false,
 		{"outbox.yaml", `null`}:                 false,
 		{"outbox.yaml", `"connector.class": x`}: false,
 	} {

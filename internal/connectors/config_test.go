@@ -2,7 +2,6 @@ package connectors
 
 import (
 	"encoding/json"
-	"regexp"
 	"strconv"
 	"testing"
 
@@ -91,7 +90,7 @@ func TestNamesStayTextInPatterns(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		schema, table, other := name.Draw(t, "schema"), name.Draw(t, "table"), name.Draw(t, "other")
 		config := Config{"table.include.list": literalPattern(schema + "." + table)}
-		require.NotRegexp(t, regexp.MustCompile(`[, ]|\$\{`), config["table.include.list"])
+		require.NotRegexp(t, `[, ]|\$\{`, config["table.include.list"])
 		require.True(t, config.Captures(schema, table))
 		require.Equal(t, other == table, config.Captures(schema, other))
 	})

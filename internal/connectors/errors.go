@@ -19,7 +19,7 @@ var (
 )
 
 // Refusal is an HTTP answer other than success.
-type Refusal struct {
+type Refusal struct { //nolint:errname // a noun for an error already
 	Status  int
 	Message string // Connect's own words on one line; empty when something else answered
 	url     string

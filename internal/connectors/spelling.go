@@ -36,7 +36,7 @@ func misspellings(written map[string]string, config Config) []Finding {
 	}
 	// Custom converters and post-processors have their settings under names of the user's choice.
 	families := slices.Clone(openEnded)
-	for _, name := range strings.Fields(strings.ReplaceAll(config["converters"]+","+config["post.processors"], ",", " ")) {
+	for name := range strings.FieldsSeq(strings.ReplaceAll(config["converters"]+","+config["post.processors"], ",", " ")) {
 		families = append(families, name+".", "post.processors."+name+".")
 	}
 	// The router's options are all known; other transforms' are not.

@@ -95,11 +95,17 @@ func parseDocument(root *yaml.Node, d *decoder) *Pipeline {
 	return p
 }
 
-var (
-	syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
-	// oddIndent matches indentation that looks like spaces and is not.
-	oddIndent = regexp.MustCompile(`(?m)^ *[\t\x{a0}]+ *[^\s#]`)
-)
+var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+
+// pasteMarks are what copying from a page leaves, and the parser's words do not point to.
+var pasteMarks = []struct {
+	pattern *regexp.Regexp
+	text    string
+}{
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "the line is indented with a tab: YAML allows only spaces"},
+	{regexp.MustCompile(`(?m)^[^#\n]*\x{a0}`), "the line has a no-break space: replace it with a plain one"},
+	{regexp.MustCompile("(?m)^```"), "the line is a Markdown fence: remove it"},
+}
 
 // explainSyntax returns the line of a YAML error, or 0, and what to say about it.
 func explainSyntax(err error, text string) (int, string) {
@@ -107,8 +113,10 @@ func explainSyntax(err error, text string) (int, string) {
 	if groups == nil {
 		return 0, "the file is not valid YAML"
 	}
-	if found := oddIndent.FindStringIndex(text); found != nil {
-		return 1 + strings.Count(text[:found[0]], "\n"), "the line is indented with a tab or a no-break space: YAML allows only spaces"
+	for _, mark := range pasteMarks {
+		if found := mark.pattern.FindStringIndex(text); found != nil {
+			return 1 + strings.Count(text[:found[0]], "\n"), mark.text
+		}
 	}
 	line, _ := strconv.Atoi(groups[1])
 	if strings.HasPrefix(groups[2], "unknown anchor") {

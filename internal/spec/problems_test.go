@@ -112,6 +112,8 @@ var faults = map[string]string{
 	edit(`8083"`, `8083", as_written: true, config: {topic.prefix: p}`): "f:4:53: connect.as_written needs database.table",
 	edit(`8083"`, `8083", config: {name: a/b}`):                         "f:4:50: connect.config.name cannot be . or .., nor hold /",
 	edit("${DB}", "postgres://db/a+b"):                                  "f:4:1: connect.database.name holds +, %, / or ?",
+	edit("name: ", "name:\u00a0"):                                       "f:1: the line has a no-break space",
+	"```yaml\n" + base + "```":                                          "f:1: the line is a Markdown fence",
 	edit("http://localhost", "u:hunter2@localhost"):                     "f:4:16: connect.url is not a usable URL",
 	edit(`url: "http://localhost:8083"`, ""):                            "f:4:1: connect.url is missing",
 	edit(`database: {url: "${DB}"}`, "consumers: {g: {topics: t}}"):     "f:4:1: connect needs a database",
@@ -157,15 +159,16 @@ func TestPipelinesMayShareServersTopicsAndGroups(t *testing.T) {
 }
 
 func TestAliasesCannotBlowAFileUp(t *testing.T) {
-	merges := base + "x-0: &m0 {a: }\n"
+	var merges, wide strings.Builder
+	merges.WriteString(base + "x-0: &m0 {a: }\n")
 	for i := 1; i < 30; i++ {
-		merges += fmt.Sprintf("x-%d: &m%[1]d {<<: [*m%d, *m%[2]d, *m%[2]d]}\n", i, i-1)
+		fmt.Fprintf(&merges, "x-%d: &m%[1]d {<<: [*m%d, *m%[2]d, *m%[2]d]}\n", i, i-1)
 	}
-	wide := base + "x-long: &long " + strings.Repeat("x", 100_000) + "\nroutes:\n"
+	wide.WriteString(base + "x-long: &long " + strings.Repeat("x", 100_000) + "\nroutes:\n")
 	for i := range 1000 {
-		wide += fmt.Sprintf("  r%d: {config: {a: *long}}\n", i)
+		fmt.Fprintf(&wide, "  r%d: {config: {a: *long}}\n", i)
 	}
-	for _, text := range []string{merges + "routes: *m29", wide} {
+	for _, text := range []string{merges.String() + "routes: *m29", wide.String()} {
 		assert.Equal(t, []string{"f: with its aliases and variables written out, the file is larger than the limit of 32 MiB"}, problems(t, text))
 	}
 }

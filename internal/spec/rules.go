@@ -116,7 +116,7 @@ func (p *Pipeline) checkConnect() {
 	}
 	s.checkTLS(c.TLS, at.with("tls"))
 	basic := s.has("connect", "auth", "user")
-	s.require(basic == s.has("connect", "auth", "password") && !(basic && s.has("connect", "auth", "token")), at.with("auth"),
+	s.require(basic == s.has("connect", "auth", "password") && (!basic || !s.has("connect", "auth", "token")), at.with("auth"),
 		"must hold a user and a password, or a token")
 	s.require(c.Strimzi == nil || c.External, at.with("strimzi"), "needs connect.external: true")
 	if !p.UsesDebezium() {

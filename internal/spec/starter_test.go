@@ -22,7 +22,8 @@ func TestTheStarterLoadsWithAndWithoutItsExamples(t *testing.T) {
 		for consumers, text := range [][]byte{text, example.ReplaceAll(text, []byte("$1$2"))} {
 			pipelines, err := ParseAll(starterVariables, File{Name: "f", Text: text})
 			require.NoError(t, err)
-			assert.Equal(t, starter, Starter{pipelines[0].Name, pipelines[0].Relay})
+			assert.Equal(t, starter.Name, pipelines[0].Name)
+			assert.Equal(t, starter.Relay, pipelines[0].Relay)
 			assert.Len(t, pipelines[0].Consumers, consumers)
 		}
 	}

@@ -168,8 +168,12 @@ func TestOverTLSAndSASL(t *testing.T) {
 	ctl(t, 3, nil, "plan", "-f", file, "-o", "json")
 	ctl(t, 0, nil, "apply", "-f", file, "--yes")
 
+	db := stacktest.Pool(t, s.databaseURL)
+	var id string
+	require.NoError(t, db.QueryRow(t.Context(), `insert into outbox.events (aggregate_type, aggregate_id, event_type, payload)
+		values ('order', '1', 'Placed', '{}') returning id::text`).Scan(&id))
 	var encrypted bool
-	require.NoError(t, stacktest.Pool(t, s.databaseURL).QueryRow(t.Context(),
+	require.NoError(t, db.QueryRow(t.Context(),
 		`select ssl from pg_stat_ssl join pg_replication_slots on pid = active_pid`).Scan(&encrypted))
 	assert.True(t, encrypted, "the connector's stream")
 
@@ -177,9 +181,11 @@ func TestOverTLSAndSASL(t *testing.T) {
 	t.Run("refused", s.testRefused)
 	t.Run("import", s.testImport)
 
-	for _, command := range []string{"doctor", "pause", "resume"} {
-		ctl(t, 0, nil, command, "-f", file, "-o", "json")
+	// Several of these open Kafka clients of their own, each of which needs the login.
+	for _, command := range []string{"doctor", "ping", "verify", "trace " + id, "republish --route order --yes", "pause", "resume", "destroy --yes"} {
+		ctl(t, 0, nil, append(strings.Fields(command), "-f", file, "-o", "json")...)
 	}
+	assert.Contains(t, ctl(t, 3, nil, "status", "-f", file), "outbox-ctl apply")
 }
 
 func (s *servers) testAccepted(t *testing.T) {
@@ -234,9 +240,6 @@ func (s *servers) testImport(t *testing.T) {
 		"OUTBOX_CONNECT_URL=" + s.connectURL, "OUTBOX_CONNECT_AUTH_TOKEN=" + connectToken, "OUTBOX_CONNECT_TLS_CA_FILE=" + s.authority.certFile,
 		"OUTBOX_CONNECT_TLS_CERT_FILE=" + s.client.certFile, "OUTBOX_CONNECT_TLS_KEY_FILE=" + s.client.keyFile,
 	}
-	_, err := stacktest.Pool(t, s.databaseURL).Exec(t.Context(),
-		`insert into outbox.events (aggregate_type, aggregate_id, event_type, payload) values ('order', '1', 'Placed', '{}')`)
-	require.NoError(t, err)
 	output := ctl(t, 0, env, "import", "secure")
 	for _, want := range []string{"password: ${OUTBOX_KAFKA_SASL_PASSWORD}", "token: ${OUTBOX_CONNECT_AUTH_TOKEN}", "topic: outbox.event.order\n    partitions: 1"} {
 		assert.Contains(t, output, want)
