@@ -12,6 +12,8 @@ type budget int
 const (
 	fullBudget = 32 * maxFileSize
 	nodeCost   = 32
+	// maxKey matters because a key is part of the path of everything below it.
+	maxKey = 255
 	// maxMergeDepth ends a mapping that merges itself.
 	maxMergeDepth = 32
 )
@@ -74,6 +76,8 @@ func (d *decoder) gather(all []entry, taken map[string]bool, node *yaml.Node, at
 			merged = append(merged, value)
 		case keyNode.Kind != yaml.ScalarNode:
 			d.reportAt(positionOf(keyNode), "a key must be text; put a value that starts with {{ in quotes")
+		case len(key) > maxKey:
+			d.reportAt(positionOf(keyNode), fmt.Sprintf("a key is longer than the limit of %d bytes", maxKey))
 		case lines[key] > 0:
 			d.reportAt(positionOf(keyNode), fmt.Sprintf("%s is there already, on line %d", at.with(key), lines[key]))
 		default:

@@ -114,6 +114,7 @@ var faults = map[string]string{
 	edit("${DB}", "postgres://db/a+b"):                                  "f:4:1: connect.database.name holds +, %, / or ?",
 	edit("name: ", "name:\u00a0"):                                       "f:1: the line has a no-break space",
 	"```yaml\n" + base + "```":                                          "f:1: the line is a Markdown fence",
+	base + "routes: {" + strings.Repeat("a", 256) + ": }":               "f:5:10: a key is longer than the limit of 255 bytes",
 	edit("http://localhost", "u:hunter2@localhost"):                     "f:4:16: connect.url is not a usable URL",
 	edit(`url: "http://localhost:8083"`, ""):                            "f:4:1: connect.url is missing",
 	edit(`database: {url: "${DB}"}`, "consumers: {g: {topics: t}}"):     "f:4:1: connect needs a database",

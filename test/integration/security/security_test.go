@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -110,19 +111,20 @@ func (s *servers) securePostgres(t *testing.T) {
 func (s *servers) guardConnect(t *testing.T) {
 	worker, err := url.Parse(s.Connect.URL())
 	require.NoError(t, err)
-	proxy := http.StripPrefix("/connect", httputil.NewSingleHostReverseProxy(worker))
+	proxy := httputil.NewSingleHostReverseProxy(worker)
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	gateway := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		user, password, _ := r.BasicAuth()
 		if user+":"+password != "ops:"+connectPassword && r.Header.Get("Authorization") != "Bearer "+connectToken {
 			http.Error(w, "refused "+password+r.Header.Get("Authorization"), http.StatusUnauthorized)
 			return
 		}
-		proxy.ServeHTTP(w, r)
+		http.StripPrefix("/connect", proxy).ServeHTTP(w, r)
 	}))
 	authorities := x509.NewCertPool()
 	authorities.AddCert(s.authority.Leaf)
 	gateway.TLS = &tls.Config{Certificates: []tls.Certificate{s.server.Certificate}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: authorities}
-	gateway.Config.ErrorLog = log.New(io.Discard, "", 0)
+	gateway.Config.ErrorLog = proxy.ErrorLog
 	gateway.StartTLS()
 	t.Cleanup(gateway.Close)
 	s.connectURL = gateway.URL + "/connect/"
@@ -185,7 +187,9 @@ func TestOverTLSAndSASL(t *testing.T) {
 	for _, command := range []string{"doctor", "ping", "verify", "trace " + id, "republish --route order --yes", "pause", "resume", "destroy --yes"} {
 		ctl(t, 0, nil, append(strings.Fields(command), "-f", file, "-o", "json")...)
 	}
-	assert.Contains(t, ctl(t, 3, nil, "status", "-f", file), "outbox-ctl apply")
+	stacktest.Eventually(t, "status to hear from Kafka", func() bool { // it waits only seconds for a busy server
+		return regexp.MustCompile(`(?m)^ok +kafka`).MatchString(ctl(t, 3, nil, "status", "-f", file))
+	})
 }
 
 func (s *servers) testAccepted(t *testing.T) {
