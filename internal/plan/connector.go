@@ -113,6 +113,9 @@ func (p planner) removeStream() {
 	}
 	if db.Slot != nil && db.Slot.Database == db.Name {
 		p.Add(DropSlot(p.s))
+		if p.Connect == nil {
+			p.Notef("connector %s and its offsets are out of reach: remove them where it ran, if that still exists", p.s.Connector())
+		}
 	}
 	if db.Publication == nil {
 		return

@@ -29,7 +29,7 @@ func Unready(pipeline string, checks check.Results) *Plan {
 // decide returns the plan for apply.
 func decide(s *spec.Pipeline, f facts, options Options) *Plan {
 	p := planner{Unready(s.Name, f.lint), f, options, s}
-	if s.Database != nil && !p.isOurs() {
+	if s.Database != nil && (!p.isOurs() || !p.established() && !p.tableIsFree()) {
 		// Every further finding would be about somebody else's pipeline.
 		return p.Plan
 	}

@@ -69,6 +69,14 @@ func TestRefusals(t *testing.T) {
 		"a mapped table's key":     {mapped, []string{orderRoute, "database: table: {name: legacy, columns: {aggregate_id: id}}"}, nil, "route_moved", Reorder},
 		"a mapped column is wrong": {mapped, []string{orderRoute, "database: table: {name: legacy, columns: {seq: n}}"}, nil, "no_column", ""},
 
+		"a compacted topic is taken over": {mapped, nil, func(m *model) {
+			m.Kafka.Topics["orders"].Config[observe.CleanupPolicy] = "compact"
+		}, "shorter_retention", ShorterRetention},
+		"dead letters are kept less long": {
+			append(own, "consumers: {billing: {topics: [orders]}}"), append(own, "consumers: {billing: {topics: [orders], retention: 10d}}"),
+			nil, "shorter_retention", ShorterRetention,
+		},
+
 		"another name":            {own, nil, func(m *model) { m.Database.Owner.Name = "sales" }, "renamed", ""},
 		"a newer schema":          {own, nil, func(m *model) { m.Database.Migrations++ }, "newer_schema", ""},
 		"somebody else's table":   {own, nil, func(m *model) { m.Database.Migrations = 0 }, "foreign_table", ""},

@@ -95,11 +95,8 @@ func decideDestroy(s *spec.Pipeline, o *observe.Observation, left remains, remov
 	}
 	p.deleteTopics(removal.Topics)
 
-	if s.UsesDebezium() && o.Connect == nil && len(p.Steps) > 0 {
-		if left.connectGone != nil {
-			p.Notef("%v", left.connectGone)
-		}
-		p.Notef("connector %s and its offsets are out of reach: remove them where it ran, if that comes back", s.Connector())
+	if left.connectGone != nil && len(p.Steps) > 0 {
+		p.Notef("%v", left.connectGone)
 	}
 	if left.unpublished != "" {
 		way := "stop the writers and let the relay finish (outbox-ctl status), or pass --allow " + string(Unpublished)

@@ -21,7 +21,7 @@ func (p planner) isOurs() bool {
 	}
 	if p.Connect != nil {
 		p.connectorIsOurs()
-		p.rivals()
+		p.slotHasNoRival()
 	}
 	return len(p.Refusals) == before
 }
@@ -149,7 +149,7 @@ func (p planner) others(fits func(connectors.Config) bool) []string {
 	})
 }
 
-func (p planner) rivals() {
+func (p planner) slotHasNoRival() {
 	for _, name := range p.others(func(c connectors.Config) bool { return c.Slot() == p.s.Slot() }) {
 		p.refuse(Refusal{
 			Name:   "slot_taken",
@@ -157,9 +157,11 @@ func (p planner) rivals() {
 			Way:    "give this pipeline another name, or adopt that connector: outbox-ctl import " + name,
 		})
 	}
-	if p.established() {
-		return // that was decided when it was made
-	}
+}
+
+// tableIsFree refuses to start a second stream from the table, and reports whether it did not.
+func (p planner) tableIsFree() bool {
+	before := len(p.Refusals)
 	for _, name := range p.others(func(c connectors.Config) bool {
 		_, routes := c.Router()
 		return routes && c.Slot() != p.s.Slot() && c.Captures(p.s.Database.Schema, p.s.Database.Outbox().Name)
@@ -170,6 +172,7 @@ func (p planner) rivals() {
 			Way:    "adopt that connector, which keeps its name and position: outbox-ctl import " + name,
 		})
 	}
+	return len(p.Refusals) == before
 }
 
 // connector returns the pipeline's connector, or nil if there is none that we can see.

@@ -65,22 +65,19 @@ func CreateSlot(s *spec.Pipeline, db *observe.Database) Step {
 	}
 	step := titled("create", []Change{{Create, "slot", s.Slot(), settings}})
 	step.Do = func(ctx context.Context, r Runner) error {
-		// The server goes on creating a slot for a client that was killed, and then keeps or drops it.
-		err := r.Await(ctx, func() (string, error) {
-			db := observe.ReadDatabase(ctx, r.Pipeline)
-			if db.Slot != nil && db.Slot.Confirmed == 0 {
-				return r.slotBlockers(ctx)
-			}
-			return "", db.Err
-		})
-		if err != nil {
-			return err
-		}
 		return r.during(ctx, r.slotBlockers, func(ctx context.Context) error {
-			if _, err := r.DB.Exec(ctx, create, s.Slot(), plugin); !hasCode(err, duplicateObject) {
-				return err
+			// The server goes on creating a slot for a client that was killed, and then keeps or drops it.
+			for {
+				if _, err := r.DB.Exec(ctx, create, s.Slot(), plugin); !hasCode(err, duplicateObject) {
+					return err
+				}
+				if db := observe.ReadDatabase(ctx, r.Pipeline); db.Err != nil || db.Slot != nil && db.Slot.Confirmed != 0 {
+					return db.Err
+				}
+				if err := sleep(ctx, lastPoll); err != nil {
+					return err
+				}
 			}
-			return nil
 		})
 	}
 	return step

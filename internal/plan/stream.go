@@ -130,10 +130,14 @@ func (p planner) stopConnector() {
 
 func (p planner) needsIdleSlot(before string) {
 	if slot := p.Database.Slot; slot != nil && slot.Active() && slot.Confirmed != 0 {
+		way := fmt.Sprintf("stop connector %s where it runs", p.s.Connector())
+		if p.s.Connect.URL == "" && !p.s.Connect.External {
+			way = "keep connect.url in the file until apply has removed the connector"
+		}
 		p.refuse(Refusal{
 			Name:   "slot_in_use",
 			Reason: fmt.Sprintf("slot %s is being read by process %d, which must stop before %s", slot.Name, slot.ActivePID, before),
-			Way:    fmt.Sprintf("stop connector %s where it runs; if that is gone for good: select pg_terminate_backend(%d)", p.s.Connector(), slot.ActivePID),
+			Way:    fmt.Sprintf("%s; if its Connect is gone for good: select pg_terminate_backend(%d)", way, slot.ActivePID),
 		})
 	}
 }

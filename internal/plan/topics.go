@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -142,6 +141,7 @@ func (p planner) topics() {
 		if settings := t.differences(found); exists && len(settings) > 0 {
 			changes = append(changes, Change{Update, "topic", t.name, settings})
 		}
+		p.keepsRecords(t)
 		if want := int(p.s.Kafka.ReplicationFactor); exists && want != 0 && want != found.Replicas {
 			p.Notef("topic %s keeps its %s: change that with kafka-reassign-partitions", t.name, count(found.Replicas, "replica"))
 		}
@@ -150,9 +150,6 @@ func (p planner) topics() {
 		step := titled("change", changes)
 		step.Do = alterTopics(changes)
 		p.Add(step)
-	}
-	for _, t := range routeTopics(p.s, p.Observation) {
-		p.keepsRecords(t)
 	}
 	p.deletedTopics()
 }
@@ -179,65 +176,4 @@ func sameValue(stored, wanted string) bool {
 	a, errA := strconv.ParseFloat(stored, 64)
 	b, errB := strconv.ParseFloat(wanted, 64)
 	return strings.EqualFold(stored, wanted) || errA == nil && errB == nil && a == b
-}
-
-// shrinks returns the retention settings by which the topic would keep less.
-func (t topic) shrinks(found observe.Topic) (settings []string) {
-	for _, setting := range []string{observe.RetentionMillis, observe.RetentionBytes} {
-		to, err := strconv.ParseInt(t.exact[setting], 10, 64)
-		if from := found.Number(setting); err == nil && to >= 0 && (from < 0 || to < from) {
-			settings = append(settings, fmt.Sprintf("%s from %d to %d", setting, from, to))
-		}
-	}
-	return settings
-}
-
-// topicsAtStake names the topics for which the plan depends on whether they hold records.
-func topicsAtStake(s *spec.Pipeline, o *observe.Observation) (names []string) {
-	for _, t := range routeTopics(s, o) {
-		if found, exists := o.Kafka.Topics[t.name]; exists && (found.Partitions != t.partitions || len(t.shrinks(found)) > 0) {
-			names = append(names, t.name)
-		}
-	}
-	return names
-}
-
-func (p planner) keepsRecords(t topic) {
-	found := p.Kafka.Topics[t.name]
-	compacts := func(policy string) bool { return strings.Contains(strings.ToLower(policy), "compact") }
-	if compacts(t.exact[observe.CleanupPolicy]) && !compacts(found.Config[observe.CleanupPolicy]) {
-		p.refuse(Refusal{
-			Name: "compaction", Allow: Compaction,
-			Reason: fmt.Sprintf("topic %s would be compacted, which keeps only each aggregate's last event", t.name),
-			Way:    "remove cleanup.policy from the route; if each event carries the whole state, pass --allow " + string(Compaction),
-		})
-	}
-	if shrinks := t.shrinks(found); p.filled[t.name] && len(shrinks) > 0 {
-		p.refuse(Refusal{
-			Name: "shorter_retention", Allow: ShorterRetention,
-			Reason: fmt.Sprintf("topic %s would lower %s, and Kafka would delete records whether or not they were read", t.name, strings.Join(shrinks, " and ")),
-			Way:    "keep the present retention in the route; if no group is that far behind, pass --allow " + string(ShorterRetention),
-		})
-	}
-}
-
-func (p planner) deletedTopics() {
-	if !p.s.OwnsTable() || !p.established() {
-		return
-	}
-	var deleted []string
-	for aggregateType, route := range p.Database.Routes {
-		_, exists := p.Kafka.Topics[route.Topic]
-		if !exists && route.TopicMade && aggregateType != spec.PingRoute && p.s.Routes[aggregateType].Topic == route.Topic {
-			deleted = append(deleted, route.Topic)
-		}
-	}
-	slices.Sort(deleted)
-	for _, name := range slices.Compact(deleted) {
-		p.refuse(Refusal{
-			Name: "topic_deleted", Allow: Reorder,
-			Reason: fmt.Sprintf("topic %s was deleted, or this is another cluster: in a new topic, later events would come before the lost ones", name),
-			Way:    "check kafka.brokers, and run: outbox-ctl recover",
-		})
-	}
 }

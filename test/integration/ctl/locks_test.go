@@ -94,3 +94,12 @@ func TestALongTransactionHoldsUpApplyAndNoWriter(t *testing.T) {
 	assert.Equal(t, 1, count("pg_replication_slots where confirmed_flush_lsn is not null"))
 	requireDelivered(t, p, map[string][]string{"long": {"1", "2"}, "short": {"1"}})
 }
+
+func TestAPollingPipelineIsAppliedThroughPgBouncer(t *testing.T) {
+	t.Parallel()
+	pooled := stacktest.PgBouncer(t, stacktest.Database(t))
+	p := stacktest.Apply(t, "relay: polling", "database: {url: '"+pooled+"'}", "consumers: {$NAME: {topics: [$NAME.order], database: '"+pooled+"'}}")
+	p.Must("plan")
+	p.Must("destroy", "--yes", "--table", "outbox.events")
+	assert.Equal(t, 3, p.Ctl("plan").Status)
+}
