@@ -80,7 +80,7 @@ func (e Event) encode(traceparent string) (row, error) {
 		return r, errors.New("set AggregateType, AggregateID and Type: they route, order and name the event")
 	}
 	if e.Payload == nil {
-		return r, errors.New("Payload is nil; for an event that has no data, give struct{}{}")
+		return r, errors.New("the Payload is nil; for an event that has no data, give struct{}{}")
 	}
 
 	var err error
@@ -111,7 +111,7 @@ func (r *row) identify(e Event, call *cause.Call) (err error) {
 			r.traceparent = parent.Traceparent
 		}
 	} else if e.Cause != "" {
-		return errors.New("Cause is set, but the transaction is not a dedupe handler's; to choose the id yourself, set ID")
+		return errors.New("a Cause is set, but the transaction is not a dedupe handler's; to choose the id yourself, set ID")
 	}
 
 	switch {

@@ -64,7 +64,7 @@ func TestAHandlerRunsInTheTestsTransaction(t *testing.T) {
 	o.DeliverTwice(t, tx, inventory, first)
 	emitted := o.Emitted(t, tx)
 	assert.Equal(t, Order{SKU: "A-1"}, outboxtest.One[Order](t, emitted, "InventoryReserved"))
-	assert.Equal(t, json.RawMessage(`{"tenant": 7}`), emitted[0].Metadata)
+	assert.JSONEq(t, `{"tenant": 7}`, string(emitted[0].Metadata.(json.RawMessage)))
 
 	_, err := o.Deliver(t, tx, inventory, created("43", "undone"), created("44", ""))
 	require.ErrorIs(t, err, errNoSKU)

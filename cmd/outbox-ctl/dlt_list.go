@@ -75,7 +75,7 @@ func lettersText(dead, held int64) string {
 }
 
 func foundText(found *deadletter.Found) string {
-	text := listingText(found.Listing)
+	var notes strings.Builder
 	for _, note := range []struct {
 		count int64
 		what  string
@@ -85,8 +85,8 @@ func foundText(found *deadletter.Found) string {
 		{found.Incomplete, "cannot be replayed from this topic: too big to be copied into it"},
 	} {
 		if note.count > 0 {
-			text += fmt.Sprintf("%d %s\n", note.count, note.what)
+			fmt.Fprintf(&notes, "%d %s\n", note.count, note.what)
 		}
 	}
-	return text
+	return listingText(found.Listing) + notes.String()
 }

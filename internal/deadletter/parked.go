@@ -125,7 +125,7 @@ type Progress struct {
 	Waiting     int64 `json:"waiting"`
 	// Releasing counts the group's replayed and held events that are free to run and have not yet.
 	Releasing int64 `json:"releasing"`
-	// Running says that a consumer has the partition of at least one of those.
+	// Running says that a consumer is reading the topic of at least one of those.
 	Running bool `json:"running"`
 }
 
@@ -141,7 +141,7 @@ func (p *Picked) progress(ctx context.Context) (Progress, error) {
 		)
 		select count(*), count(*) filter (where state = 'dead'), count(*) filter (where state in ('held', 'replay')),
 		       (select count(*) from free),
-		       exists (select from free join dedupe.positions using (topic, partition) where `+ofGroup+` and `+owned+`)
+		       exists (select from free join dedupe.positions using (topic) where `+ofGroup+` and `+owned+`)
 		from dedupe.parked where seq = any($2::bigint[])`, p.group.Name, p.seqs, p.lastSeq,
 	).Scan(&left, &progress.FailedAgain, &progress.Waiting, &progress.Releasing, &progress.Running)
 	progress.Applied = int64(len(p.seqs)) - left

@@ -3,6 +3,7 @@
 package record
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -108,9 +109,9 @@ func formatTime(t time.Time) []byte {
 // Header returns the value of the record's last header of that name, or nil. The last one counts,
 // as in Kafka's Java client.
 func Header(r *kgo.Record, name string) []byte {
-	for i := len(r.Headers) - 1; i >= 0; i-- {
-		if r.Headers[i].Key == name {
-			return r.Headers[i].Value
+	for _, h := range slices.Backward(r.Headers) {
+		if h.Key == name {
+			return h.Value
 		}
 	}
 	return nil
