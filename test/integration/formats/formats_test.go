@@ -53,7 +53,7 @@ func newInbox(t *testing.T) inbox {
 	return in
 }
 
-// consume runs the group until it has dealt with count records, and returns its effects and dead letters.
+// consume runs the group until it has dealt with count records and any replay, and returns its effects and dead letters.
 func (in inbox) consume(t *testing.T, format dedupe.Format, eventType string, count int64) ([]effect, deadletter.Listing) {
 	c, err := dedupe.New(in.db, dedupe.Config{
 		Brokers: stacktest.Brokers(t), Group: in.topic, Topics: []string{in.topic}, Format: format, IgnoreOthers: true,
@@ -75,7 +75,7 @@ func (in inbox) consume(t *testing.T, format dedupe.Format, eventType string, co
 	stacktest.Eventually(t, "the records are read", func() bool {
 		summary, err := group.Summary(ctx)
 		require.NoError(t, err)
-		return len(summary.Positions) > 0 && summary.Positions[0].NextOffset >= count
+		return len(summary.Positions) > 0 && summary.Positions[0].NextOffset >= count && summary.Replaying == 0
 	})
 	rows, _ := in.db.Query(ctx, "select * from effects order by 1")
 	effects, err := pgx.CollectRows(rows, pgx.RowToStructByPos[effect])
@@ -170,10 +170,7 @@ func TestAWrappedPayloadIsNotGuessed(t *testing.T) {
 	require.NoError(t, err)
 	_, err = picked.Replay(t.Context())
 	require.NoError(t, err)
-	stacktest.Eventually(t, "the replayed event takes effect", func() bool {
-		effects, _ = in.consume(t, dedupe.Format{Key: dedupe.WithSchema, Value: dedupe.WithSchema}, in.topic, 1)
-		return len(effects) > 0
-	})
+	effects, _ = in.consume(t, dedupe.Format{Key: dedupe.WithSchema, Value: dedupe.WithSchema}, in.topic, 1)
 	assert.Equal(t, []effect{{rowID, "42", note}}, effects)
 }
 
