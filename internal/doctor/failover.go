@@ -37,7 +37,7 @@ func (src source) slotSync() check.Result {
 	case !src.failsOver():
 		return check.Warn(slotSyncName, "slot "+src.slot.Name+" is not a failover slot, so no standby copies it",
 			"# while the connector is stopped, with the server's address and a role that may replicate:\n"+
-				"psql -d "+shellWord(replicationLogin(src.Name))+" -c 'ALTER_REPLICATION_SLOT "+src.slot.Name+" (FAILOVER true)'")
+				"psql -d "+check.ShellWord(replicationLogin(src.Name))+" -c 'ALTER_REPLICATION_SLOT "+src.slot.Name+" (FAILOVER true)'")
 	case slices.ContainsFunc(src.Standbys, func(s observe.Standby) bool { return s.SyncsSlots }):
 		return check.Pass(slotSyncName, "a standby copies the failover slots")
 	}

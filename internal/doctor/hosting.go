@@ -2,11 +2,11 @@ package doctor
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/observe"
 )
 
@@ -55,7 +55,7 @@ func (h hosting) set(name, value string, when takesEffect) string {
 		restart = "# this restarts the instance"
 	case azure:
 		const server = "az postgres flexible-server %s --resource-group GROUP"
-		change = fmt.Sprintf(server+" --server-name SERVER --name %s --value %s", "parameter set", name, shellWord(value))
+		change = fmt.Sprintf(server+" --server-name SERVER --name %s --value %s", "parameter set", name, check.ShellWord(value))
 		restart = fmt.Sprintf(server+" --name SERVER", "restart")
 	case selfHosted:
 		change, restart = fmt.Sprintf("ALTER SYSTEM SET %s = '%s';", name, value), "-- then restart PostgreSQL"
@@ -92,12 +92,3 @@ func (h hosting) allowReplication(role string) string {
 }
 
 func ident(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
-
-var plainWord = regexp.MustCompile(`^[\w.:@=,/-]+$`)
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}

@@ -116,7 +116,7 @@ func otherACLs(s *spec.Pipeline) check.Results {
 			deadLetters = append(deadLetters, record.DeadLetterTopic(topic, group))
 		}
 		commands = append(commands,
-			allow(principal, "Read", "topic", topics...)+" --group "+shellWord(group),
+			allow(principal, "Read", "topic", topics...)+" --group "+check.ShellWord(group),
 			allow(principal, "Write", "topic", deadLetters...))
 	}
 	if commands == nil {
@@ -128,12 +128,12 @@ func otherACLs(s *spec.Pipeline) check.Results {
 
 // allow returns the command that allows operations, listed with commas, on topics or groups.
 func allow(principal, operations, kind string, names ...string) string {
-	words := []string{"kafka-acls.sh --bootstrap-server BROKER --command-config ADMIN.properties --add --allow-principal", shellWord(principal)}
+	words := []string{"kafka-acls.sh --bootstrap-server BROKER --command-config ADMIN.properties --add --allow-principal", check.ShellWord(principal)}
 	for operation := range strings.SplitSeq(operations, ", ") {
 		words = append(words, "--operation", operation)
 	}
 	for _, name := range names {
-		words = append(words, "--"+kind, shellWord(name))
+		words = append(words, "--"+kind, check.ShellWord(name))
 	}
 	return strings.Join(words, " ")
 }
