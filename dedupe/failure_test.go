@@ -216,9 +216,9 @@ func TestWaitingSpendsNoAttempt(t *testing.T) {
 			_, err := tx.Exec(ctx, `do $$ begin raise serialization_failure; end $$`)
 			return err
 		},
-		"disk full": func(_ context.Context, tx dedupe.Tx) error {
+		"disk full": func(ctx context.Context, tx dedupe.Tx) error {
 			tx.Queue(`do $$ begin raise disk_full; end $$`)
-			return nil
+			return ctx.Err()
 		},
 		"lost connection": func(ctx context.Context, tx dedupe.Tx) error {
 			_, err := tx.Exec(ctx, `select pg_terminate_backend(pg_backend_pid())`)

@@ -26,7 +26,7 @@ type Tx interface {
 	Queue(sql string, args ...any)
 }
 
-// OtherTypes, given as the event type, handles every type that has no handler of its own and is not in Config.Ignore.
+// OtherTypes is the event type for a handler of every type that has no handler of its own and is not in Config.Ignore.
 const OtherTypes = consumer.OtherTypes
 
 // Handle registers the handler of an event type. A T of []byte or json.RawMessage gets the payload as it is; any other is

@@ -127,10 +127,10 @@ func (r *rig) await(what string, condition func() bool) {
 	stacktest.Eventually(r.T, what, condition)
 }
 
-func (r *rig) awaitCount(want int, from string, args ...any) {
+func (r *rig) awaitCount(want int, from string) {
 	r.Helper()
-	r.await(fmt.Sprintf("%d rows in %s", want, from), func() bool { return r.count(from, args...) >= want })
-	require.Equal(r, want, r.count(from, args...), from)
+	r.await(fmt.Sprintf("%d rows in %s", want, from), func() bool { return r.count(from) >= want })
+	require.Equal(r, want, r.count(from), from)
 }
 
 // event returns the key's next event, as a relay would send it.

@@ -205,7 +205,7 @@ func (s *session) install(t takeover) map[string]map[int32]kgo.Offset {
 	for _, p := range t.partitions {
 		at := p.window.Finished()
 		if p.stopped != "" {
-			s.problems.report(s.ctx, p.place.String(), errors.New(p.stopped))
+			s.problems.report(s.ctx, p.String(), errors.New(p.stopped))
 			continue
 		}
 		s.config.Logger.Info("took a partition", "topic", p.topic, "partition", p.number, "offset", at.Offset)

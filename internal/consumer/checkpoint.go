@@ -195,7 +195,7 @@ func (s *session) release(partitions []*partition, stillOurs bool) {
 		s.config.Logger.Warn("left partitions without saving all progress; some events will come again as duplicates", "error", err)
 	}
 	for _, p := range partitions {
-		s.problems.forget(p.place.String())
+		s.problems.forget(p.String())
 		s.config.Logger.Info("left a partition", "topic", p.topic, "partition", p.number, "offset", p.saved.Offset)
 	}
 }

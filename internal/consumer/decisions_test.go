@@ -24,8 +24,9 @@ func fetched(id byte, key string) *item {
 	return it
 }
 
-func stored(seq byte, key string) *item {
-	it := fetched(seq, key)
+// stored returns an event of the key "a".
+func stored(seq byte) *item {
+	it := fetched(seq, "a")
 	it.Value.row = &parkedRow{seq: int64(seq), holdKey: it.Value.holdKey()}
 	return it
 }
@@ -67,12 +68,12 @@ func TestTriage(t *testing.T) {
 			want:  []Outcome{dead},
 		},
 		"stored events run up to the row that blocks them, whatever their age": {
-			items: []*item{stored(1, "a"), stored(2, "a"), stored(4, "a")},
+			items: []*item{stored(1), stored(2), stored(4)},
 			found: findings{prunedUpTo: time.Unix(200, 0), due: map[int64]bool{2: true, 4: true}, blockers: map[uuid.UUID]int64{keyA: 3}},
 			want:  []Outcome{notDue, Applied, notDue},
 		},
 		"a replay that fails again holds again": {
-			items: []*item{condemned(stored(1, "a")), stored(2, "a")},
+			items: []*item{condemned(stored(1)), stored(2)},
 			found: findings{due: map[int64]bool{1: true, 2: true}},
 			want:  []Outcome{dead, notDue},
 		},

@@ -182,7 +182,8 @@ func (m *model) check(t *rapid.T) {
 		bytes[it.Key.Source] += it.Size
 		finished[it.Value.partition] = min(finished[it.Value.partition], it.Value.offset)
 	}
-	require.Equal(t, bytes, [sources]int{m.queue.Bytes(Stored), m.queue.Bytes(Fetched)})
+	require.Equal(t, bytes[Stored], m.queue.Bytes(Stored))
+	require.Equal(t, bytes[Fetched], m.queue.Bytes(Fetched))
 	require.Len(t, slices.Collect(m.queue.All()), len(m.pending))
 	for partition, left := range m.left {
 		if got := m.windows[partition].Finished().Offset; left {
