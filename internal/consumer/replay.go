@@ -20,12 +20,15 @@ const (
 )
 
 // dueSQL may return a row whose turn it is not, as when its key has moved to another partition. The batch checks again.
+// The key's first dead row is found as in blockersSQL: a join, planned when there were few, would compare every pair.
 const dueSQL = `select ` + recordColumns + `, seq, hold_key, thread from (
 	select *, ` + bytesBefore + ` as bytes_before from (
 		select *, coalesce(hold_key, claim_id) as thread from dedupe.parked p
 		where ` + ownedSQL + ` and state in ('held', 'replay')
 		  and coalesce(hold_key, claim_id) not in (select unnest($5::uuid[]))
-		  and not exists (select from dedupe.parked d where d.hold_key = p.hold_key and d.group_id = p.group_id and d.state = 'dead' and d.seq < p.seq)
+		  and coalesce(p.seq < (select d.seq from dedupe.parked d
+			where (d.hold_key, d.group_id) >= (p.hold_key, p.group_id) and d.hold_key <= p.hold_key and d.group_id <= p.group_id and d.state = 'dead'
+			order by d.hold_key, d.group_id, d.seq limit 1), true)
 		order by seq limit $6::int) page) sized
 	where bytes_before < $7::int8 order by seq`
 
