@@ -84,4 +84,6 @@ func (p path) startFlowing(b *testing.B) (stop func()) {
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-func percentile(sorted []float64, p float64) float64 { return sorted[int(float64(len(sorted)-1)*p/100+0.5)] }
+func percentile(sorted []float64, p float64) float64 {
+	return sorted[int(float64(len(sorted)-1)*p/100+0.5)]
+}

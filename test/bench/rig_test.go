@@ -123,4 +123,3 @@ func newKafka(b *testing.B, options ...kgo.Opt) *kgo.Client {
 	b.Cleanup(client.Close)
 	return client
 }
-

@@ -41,13 +41,13 @@ func BenchmarkWriter(b *testing.B) {
 // It returns the transactions per second.
 func inTransactions(b *testing.B, db database, table string, count int, write func(context.Context, pgx.Tx, deposit) error) float64 {
 	deposits := workload{events: count}.generate()
-	return fromFourClients(b, db, table, count, func(i int) error {
+	return fromFourClients(b, db, table, count, 1, func(i int) error {
 		return pgx.BeginFunc(b.Context(), db, func(tx pgx.Tx) error { return write(b.Context(), tx, deposits[i]) })
 	})
 }
 
-// fromFourClients makes count calls, each of which must add a row to table, and returns the calls per second.
-func fromFourClients(b *testing.B, db database, table string, count int, call func(i int) error) float64 {
+// fromFourClients makes count calls, each of which must add that many rows to table, and returns the calls per second.
+func fromFourClients(b *testing.B, db database, table string, count, rows int, call func(i int) error) float64 {
 	before, started := db.count(b, table), time.Now()
 	var taken atomic.Int64
 	var clients errgroup.Group
@@ -63,7 +63,7 @@ func fromFourClients(b *testing.B, db database, table string, count int, call fu
 	}
 	require.NoError(b, clients.Wait())
 	took := time.Since(started)
-	require.Equal(b, before+count, db.count(b, table))
+	require.Equal(b, before+count*rows, db.count(b, table))
 	return float64(count) / took.Seconds()
 }
 

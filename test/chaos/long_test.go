@@ -1,0 +1,48 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/outbox/outbox/internal/spec"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed; every third uses the polling relay")
+	seeds     = flag.Uint64("seeds", 10, "how many seeds to run")
+	rate      = flag.Int("rate", 3000, "events per second")
+)
+
+// flowLimit is how soon after a fault's end a new event must have gone through both groups.
+const flowLimit = 15.0
+
+func TestSeeds(t *testing.T) {
+	var results []*result
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		r := run{seed: seed, relay: spec.Debezium, rate: *rate}
+		if seed%3 == 0 {
+			r.relay = spec.Polling
+		}
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { results = append(results, r.mustHold(t)) })
+	}
+
+	t.Log("\n" + table(results...))
+	if *outDir != "" {
+		require.NoError(t, os.WriteFile(filepath.Join(*outDir, "results.md"), []byte(table(results...)), 0o600))
+	}
+	for _, r := range results {
+		for kind, tally := range r.Faults {
+			for _, seconds := range tally.Alone {
+				assert.LessOrEqual(t, seconds, flowLimit, "seed %d: seconds to flow again after %s", r.Seed, kind)
+			}
+		}
+	}
+}

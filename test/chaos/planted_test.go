@@ -1,0 +1,94 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/stacktest"
+	"github.com/outbox/outbox/test/chaos/history"
+)
+
+// bug is a change to one line of the product.
+type bug struct{ file, sound, broken string }
+
+// TestPlantedBugs shows that the run catches what it is for. Each bug is compiled into the real binaries.
+func TestPlantedBugs(t *testing.T) {
+	for name, c := range map[string]struct {
+		bug
+		want history.Class
+	}{
+		"no claim": {bug{"internal/consumer/triage.go", "case !claimed, fetched && f.parked", "case fetched && f.parked"}, history.Doubled},
+		"offsets committed early": {bug{"internal/consumer/schedule/window.go", "return w.oldest.before", "return w.end"}, history.Lost},
+		"a held key released": {bug{"internal/consumer/triage.go", "(ev.spilled || f.blocks(ev))", "ev.spilled"}, history.Reordered},
+		"pruning without the audit": {
+			bug{"internal/audit/prune.go", "p.prune(ctx, report.Verified, before)", "p.prune(ctx, report.Verified.Union(report.Pending.Seqs), before)"},
+			history.PrunedEarly,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := run{seed: 1, relay: spec.Polling, rate: 1000, binaries: c.plant(t), quiet: 15 * time.Second}
+			w, result := r.start(t)
+			found := r.play(w, result, func(ctx context.Context) { w.provoke(ctx) }).Check()
+			t.Log("\n" + found.Summary())
+			assert.NotEmpty(t, found[c.want])
+		})
+	}
+}
+
+// provoke does what a sound build shrugs off: it kills consumers whose events are stuck, and prunes while no relay runs.
+func (s *system) provoke(ctx context.Context) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 3 {
+		require.NoError(s.t, s.ledger.run(ctx, "begin; lock table effects; select pg_sleep(2); commit"))
+		for _, consumer := range s.consumers {
+			require.NoError(s.t, consumer.Kill())
+			require.NoError(s.t, consumer.Start(ctx))
+		}
+		s.playRound(ctx, []fault{{kind: "cut during COMMIT", run: func(ctx context.Context, _ *rand.Rand) error {
+			return loseCommits(ctx, s.ledger.link)
+		}}}, random.Uint64(), &result{Faults: map[string]*tally{}})
+	}
+
+	for _, serve := range s.serves {
+		require.NoError(s.t, serve.Stop())
+	}
+	sleep(ctx, 7*time.Second)
+	_, err := s.command(ctx, s.source, "prune", "--yes")
+	s.t.Log("prune: ", err)
+	require.NoError(s.t, s.serves[0].Start(ctx))
+}
+
+func (b bug) plant(t *testing.T) binaries {
+	dir, original := t.TempDir(), filepath.Join(stacktest.Root(), b.file)
+	source, err := os.ReadFile(original)
+	require.NoError(t, err)
+	require.Contains(t, string(source), b.sound, "the product has changed: plant the bug anew")
+	broken, overlay := filepath.Join(dir, "broken.go"), filepath.Join(dir, "overlay.json")
+	require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), b.sound, b.broken, 1)), 0o600))
+	replacement, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: broken}})
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(overlay, replacement, 0o600))
+
+	build := func(pkg string) string {
+		binary := filepath.Join(dir, filepath.Base(pkg))
+		cmd := exec.Command("go", "build", "-overlay", overlay, "-o", binary)
+		cmd.Dir = filepath.Join(stacktest.Root(), pkg)
+		result := stacktest.Run(t, cmd)
+		require.Zero(t, result.Status, result)
+		return binary
+	}
+	return binaries{ctl: build("cmd/outbox-ctl"), consumer: build("test/chaos/consumer")}
+}

@@ -1,0 +1,53 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// longStall is how long nothing may arrive before status must say so.
+const longStall = 45 * time.Second
+
+// lagSample is the age of the newest effect at the end of the chain.
+type lagSample struct{ at, lag time.Duration }
+
+// watch samples the lag until ctx ends, and asks status during each long stall.
+func (s *system) watch(ctx context.Context) (samples []lagSample) {
+	started := time.Now()
+	newest, moved := started, started
+	for ; ctx.Err() == nil; sleep(ctx, 500*time.Millisecond) {
+		look, cancel := context.WithTimeout(ctx, time.Second)
+		var written time.Time
+		err := s.report.QueryRow(look, "select max(written_at) from (select written_at from effects order by n desc limit 100) last").Scan(&written)
+		if cancel(); err == nil && !written.Equal(newest) {
+			newest, moved = written, time.Now()
+		}
+		samples = append(samples, lagSample{time.Since(started), time.Since(newest)})
+
+		if time.Since(moved) > longStall {
+			s.checkStallIsNamed(ctx, newest)
+			moved = time.Now()
+		}
+	}
+	return samples
+}
+
+func (s *system) checkStallIsNamed(ctx context.Context, newest time.Time) {
+	_, first := s.command(ctx, s.source, "status")
+	_, second := s.command(ctx, s.ledger, "status")
+	s.t.Logf("a long stall: %v", errors.Join(first, second))
+	if first == nil && second == nil && s.flowsSince(ctx, newest) != nil {
+		s.t.Errorf("nothing has arrived for %s, and status is healthy", longStall)
+	}
+}
+
+// flowsSince returns nil once an event that was written after t has had its last effect, in every partition.
+func (s *system) flowsSince(ctx context.Context, t time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	var flowing int
+	err := s.report.QueryRow(ctx, `select count(distinct partition) from (select * from effects order by n desc limit 10000) last
+		where written_at > $1`, t).Scan(&flowing)
+	return errors.Join(err, unless(flowing == partitions, "%d of %d partitions flow", flowing, partitions))
+}
