@@ -8,7 +8,7 @@ GO_TEST := go test -race -count=1 -timeout=20m -parallel=6
 # Debian puts pgbouncer here.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: help build demo test test-short test-schema test-containers lint lint-compose bin/onstack
+.PHONY: help build demo bench bench-quick chaos soak test test-short test-schema test-containers lint lint-compose bin/onstack
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -37,9 +37,29 @@ test-schema: bin/onstack ## Run the schema and apply tests, such as on the older
 test-containers: ## Run the integration tests with the shared servers in Docker
 	cd test && go run ./cmd/oncontainers $(GO_TEST) ./integration/...
 
+BENCH := cd test && go test ./bench -run '^$$' -benchtime 1x -timeout 2h -out ../../bin/bench
+
+bench: ## Measure beside the peers, then on other workloads, then every feature; results in bin/bench
+	@scripts/prerequisites demo
+	$(BENCH) -bench .
+
+bench-quick: ## The comparisons alone, with a quarter of the events
+	@scripts/prerequisites demo
+	$(BENCH) -bench . -skip 'Wide|Feature' -quick
+
+CHAOS := cd test && go test ./chaos -tags chaos -count=1 -v -timeout 3h -out ../../bin/chaos
+
+chaos: ## Run the fault run over ten seeds, and on builds with planted bugs; results in bin/chaos
+	@scripts/prerequisites demo
+	$(CHAOS) -run 'TestSeeds|TestPlantedBugs'
+
+soak: ## Keep a load on for 30 minutes, and check that nothing grows
+	@scripts/prerequisites demo
+	$(CHAOS) -run TestSoak
+
 lint: ## Run go vet and golangci-lint on both modules
 	go vet ./...
-	cd test && go vet ./...
+	cd test && go vet -tags chaos ./...
 	$(GOLANGCI_LINT) run
 	cd test && $(GOLANGCI_LINT) run
 
