@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/spec"
 )
@@ -44,7 +45,7 @@ type document struct {
 		TLS       map[string]string `yaml:"tls,omitempty"`
 		AsWritten bool              `yaml:"as_written,omitempty"`
 		Accept    []string          `yaml:"accept,omitempty"`
-		Config    map[string]string `yaml:"config,omitempty"`
+		Config    connectors.Config `yaml:"config,omitempty"`
 	} `yaml:"connect"`
 	MaxEventSize int              `yaml:"max_event_size,omitempty"`
 	Routes       map[string]route `yaml:"routes,omitempty"`
@@ -123,7 +124,7 @@ func (d *description) file(name string, variables spec.Variables) (spec.File, er
 		doc.Database.Payload = spec.Bytes
 	}
 
-	doc.Connect.AsWritten, doc.Connect.Accept, doc.Connect.Config = true, d.accept, map[string]string{}
+	doc.Connect.AsWritten, doc.Connect.Accept, doc.Connect.Config = true, d.accept, connectors.Config{}
 	for key, value := range d.config {
 		switch {
 		case d.secrets[key] != "":

@@ -30,7 +30,7 @@ func TestAConfigSurvivesTheFileAsWritten(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{"${HOME}", "${env:A}", "${routedByValue}", "${", "$", "}", "null", "007", "~", " ", "\n", "\t", "#", ": ", `"`, "'", `\`, "*", "<<", "é", "\x1b"})
 	text := rapid.Custom(func(t *rapid.T) string { return strings.Join(rapid.SliceOfN(pieces, 0, 6).Draw(t, "pieces"), "") })
 	rapid.Check(t, func(t *rapid.T) {
-		config := routedBy(connectors.Config{"key" + text.Draw(t, "key"): text.Draw(t, "value")})
+		config := routedBy(connectors.Config{"key" + text.Draw(t, "key"): text.Draw(t, "value"), "query": "\tselect\n\t1\n"})
 		router, _ := config.Router()
 		router.Columns.EventType = spec.NoColumn
 		d := description{config: config, table: table{Schema: "${HOME}", Name: "null", columns: router.Columns}}

@@ -44,6 +44,25 @@ func (c Config) SecretVariables() map[string]string {
 	return variables
 }
 
+// MarshalYAML quotes text of several lines. The library would write it as a block, which it cannot
+// always read back, as when the text starts with a tab.
+func (c Config) MarshalYAML() (any, error) {
+	quoted := map[yamlText]yamlText{}
+	for key, value := range c {
+		quoted[yamlText(key)] = yamlText(value)
+	}
+	return quoted, nil
+}
+
+type yamlText string
+
+func (t yamlText) MarshalYAML() (any, error) {
+	if strings.Contains(string(t), "\n") {
+		return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: string(t)}, nil
+	}
+	return string(t), nil
+}
+
 // resourceName matches what Kubernetes allows. Strimzi names the connector after the resource.
 var resourceName = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$`)
 

@@ -31,7 +31,7 @@ func TestImportChangesNothingAndKeepsThePosition(t *testing.T) {
 	require.NoError(t, s.worker.Create(ctx, name, s.config()))
 	require.NoError(t, s.worker.Resume(ctx, name))
 	s.values("Payment", 1)
-	s.emit("Order", 1)
+	s.emit(1)
 	s.values("Order", 1)
 	stacktest.Eventually(t, "Connect to track the topic", func() bool {
 		topics, err := s.worker.Topics(ctx, name)
@@ -60,10 +60,10 @@ func TestImportChangesNothingAndKeepsThePosition(t *testing.T) {
 
 	// A change to the file restarts the task. An event from before it, which only the slot holds, must follow the first one.
 	s.ctl(0, "pause")
-	s.emit("Order", 2)
+	s.emit(2)
 	s.write("outbox.yaml", strings.Replace(result.Stdout, "  config:\n", "  config:\n    poll.interval.ms: 50\n", 1))
 	s.ctl(0, "apply", "--yes")
-	s.emit("Order", 3)
+	s.emit(3)
 	assert.Equal(t, []string{`{"n":1}`, `{"n":2}`, `{"n":3}`}, s.values("Order", 3))
 	ends, err := admin.ListEndOffsets(ctx, s.name+".Payment")
 	require.NoError(t, err)
@@ -93,7 +93,7 @@ func TestAConnectorsJSONIsAppliedAsWritten(t *testing.T) {
 	s.writeJSON("connector.json", map[string]any{"name": s.name, "config": config})
 	accept := []string{"--accept", "transforms.route.table.expand.json.payload"}
 	s.ctl(0, append(apply, accept...)...)
-	s.emit("Order", 1)
+	s.emit(1)
 	assert.Equal(t, []string{`{"n":1}`}, s.values("Order", 1))
 	stored, err := s.worker.Config(t.Context(), s.name)
 	require.NoError(t, err)
@@ -149,7 +149,7 @@ connect: {url: ${OUTBOX_CONNECT_URL}}
 routes: {Order: {partitions: 1, topic: `+s.name+".Order}}")
 	s.ctl(0, "apply", "--yes")
 	assert.Contains(t, s.ctl(0, "plan").Stdout, "No changes.")
-	s.emit("Order", 1)
+	s.emit(1)
 	assert.Equal(t, []string{`{"n": 1}`}, s.values("Order", 1))
 	assert.Equal(t, before, definition())
 }

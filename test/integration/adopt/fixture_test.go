@@ -68,10 +68,10 @@ func (s *shop) exec(sql string, args ...any) {
 	require.NoError(s.t, err)
 }
 
-// emit inserts a row and deletes it at once, as Debezium's examples do, so that only the slot has it.
-func (s *shop) emit(aggregateType string, n int) {
-	s.exec(`insert into outbox values (default, $1, '42', 'Happened', jsonb_build_object('n', $2::int))`, aggregateType, n)
-	s.exec(`delete from outbox where aggregatetype = $1`, aggregateType)
+// emit inserts an Order row and deletes it at once, as Debezium's examples do, so that only the slot has it.
+func (s *shop) emit(n int) {
+	s.exec(`insert into outbox values (default, 'Order', '42', 'Happened', jsonb_build_object('n', $1::int))`, n)
+	s.exec(`delete from outbox where aggregatetype = 'Order'`)
 }
 
 func (s *shop) values(aggregateType string, n int) []string {

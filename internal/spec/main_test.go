@@ -1,0 +1,11 @@
+package spec
+
+import (
+	"flag"
+	"testing"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line overrides it
+	m.Run()
+}
