@@ -33,7 +33,7 @@ func (a *app) recoverCommand() *cobra.Command {
 	cmd.Flags().DurationVar(&patience, "timeout", plan.DefaultPatience, "how long any one step may wait")
 
 	cmd.RunE = a.onPipeline(func(ctx context.Context, p *pipeline.Pipeline, _ []string) error {
-		runner := plan.Runner{Pipeline: p, Patience: patience, Progress: func(line string) { a.progress("%s", terminal.Line(line)) }}
+		runner := a.runner(p, patience)
 		var recovery *repair.Recovery
 		err := runner.Locked(ctx, func(ctx context.Context) (err error) {
 			if recovery, err = repair.Prepare(ctx, runner, options); err != nil || dryRun || !recovery.Runnable() {

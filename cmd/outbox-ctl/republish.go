@@ -126,7 +126,7 @@ func overtakenText(o backfill.Overtaken, accepted bool) string {
 		return ""
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s, because newer events of these aggregates have gone out:\n",
+	fmt.Fprintf(&text, "%s, because newer events of these aggregates have gone out, or older ones would stay missing:\n",
 		terminal.Warning.Render(counted(o.Events, "missing event")+" cannot arrive in order"))
 	for _, aggregate := range o.Aggregates[:min(len(o.Aggregates), shownRows)] {
 		fmt.Fprintf(&text, "  %s %s: %s\n", terminal.Line(aggregate.Type), terminal.Line(aggregate.ID), counted(aggregate.Events, "event"))

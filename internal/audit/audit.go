@@ -9,6 +9,7 @@ import (
 
 	"github.com/outbox/outbox/internal/cursor"
 	"github.com/outbox/outbox/internal/pipeline"
+	"github.com/outbox/outbox/internal/topics"
 )
 
 // Auditor audits one pipeline. Any number may do so at once. One that is kept tells missing rows from pending ones
@@ -35,7 +36,7 @@ type memory struct {
 // commit is visible, such as while that waits for a standby. Once the fence has passed, every record before the
 // ends has a visible row or never will.
 type horizon struct {
-	ends  map[partition]int64
+	ends  topics.Ranges
 	fence cursor.Fence
 }
 

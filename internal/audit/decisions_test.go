@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -9,11 +10,14 @@ import (
 
 	"github.com/outbox/outbox/internal/cursor"
 	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/topics"
 )
 
 var now = time.Date(2026, 1, 20, 0, 0, 0, 0, time.UTC)
 
 func daysAgo(n int) time.Time { return now.AddDate(0, 0, -n) }
+
+type span struct{ Start, End int64 }
 
 const week = 7 * 24 * time.Hour
 
@@ -46,20 +50,20 @@ func TestJudge(t *testing.T) {
 func TestRetentionIsToldFromTruncation(t *testing.T) {
 	for name, c := range map[string]struct {
 		topic   topic
-		has     extent
+		has     span
 		witness time.Time
 		void    bool
 	}{
-		"grown":                       {has: extent{0, 120}, witness: daysAgo(1)},
-		"trimmed before the witness":  {has: extent{50, 100}, witness: daysAgo(1)},
-		"emptied by retention":        {has: extent{100, 100}, witness: daysAgo(8)},
-		"emptied by a bound on size":  {topic: topic{sizeBound: true}, has: extent{100, 100}, witness: daysAgo(1)},
-		"emptied too early":           {has: extent{100, 100}, witness: daysAgo(1), void: true},
-		"cut short":                   {has: extent{0, 99}, witness: daysAgo(8), void: true},
-		"replaced by one of its name": {topic: topic{id: "new"}, has: extent{0, 120}, witness: daysAgo(1), void: true},
+		"grown":                       {has: span{0, 120}, witness: daysAgo(1)},
+		"trimmed before the witness":  {has: span{50, 100}, witness: daysAgo(1)},
+		"emptied by retention":        {has: span{100, 100}, witness: daysAgo(8)},
+		"emptied by a bound on size":  {topic: topic{sizeBound: true}, has: span{100, 100}, witness: daysAgo(1)},
+		"emptied too early":           {has: span{100, 100}, witness: daysAgo(1), void: true},
+		"cut short":                   {has: span{0, 99}, witness: daysAgo(8), void: true},
+		"replaced by one of its name": {topic: topic{id: "new"}, has: span{0, 120}, witness: daysAgo(1), void: true},
 	} {
 		m := topicMark{Partitions: map[int32]*mark{0: {Next: 100, Witness: sighting{50, c.witness}}}}
-		c.topic.retention, c.topic.partitions = week, map[int32]extent{0: c.has}
+		c.topic.retention, c.topic.partitions = week, map[int32]topics.Range{0: topics.Range(c.has)}
 		assert.Equal(t, c.void, m.void(c.topic, now), name)
 	}
 }
@@ -80,11 +84,39 @@ func TestRecordsThatWentUnreadLeaveABlindTime(t *testing.T) {
 		"compacted":                    {topic: topic{compacted: true}, offsets: []int64{10, 12}, blind: now},
 	} {
 		m := topicMark{Partitions: map[int32]*mark{0: {Next: 10}}}
-		c.topic.retention, c.topic.partitions = week, map[int32]extent{0: {c.start, 20}}
-		assert.Equal(t, extent{max(c.start, 10), 20}, m.unread(c.topic, 0, now).extent, name)
+		c.topic.retention, c.topic.partitions = week, map[int32]topics.Range{0: {Start: c.start, End: 20}}
+		assert.Equal(t, topics.Range{Start: max(c.start, 10), End: 20}, m.unread(c.topic, 0, now), name)
 		for _, offset := range c.offsets {
 			m.advance(c.topic, []*kgo.Record{{Offset: offset, Timestamp: daysAgo(1)}}, now)
 		}
 		assert.Equal(t, c.blind, m.Blind, name)
 	}
+}
+
+// pauses records which partitions are paused.
+type pauses map[int32]bool
+
+func (pauses) Reading(topics.Partition) bool { return true }
+func (p pauses) Pause(at topics.Partition)   { p[at.Number] = true }
+func (p pauses) Resume(at topics.Partition)  { delete(p, at.Number) }
+
+func TestASparsePartitionWaitsForTheDenseOnes(t *testing.T) {
+	const dense, sparse = 0, 1
+	f, paused := newField(topics.Ranges{{Number: dense}: {}, {Number: sparse}: {}}), pauses{}
+	fetched := func(partition int32, from, to int) pauses {
+		f.keepAbreast(paused, [][]*kgo.Record{{{Partition: partition, Timestamp: daysAgo(from)}, {Partition: partition, Timestamp: daysAgo(to)}}})
+		return paused
+	}
+	assert.Equal(t, pauses{sparse: true}, fetched(sparse, 30, 20), "the other has not started")
+	assert.Empty(t, fetched(dense, 30, 29))
+	assert.Equal(t, pauses{sparse: true}, fetched(sparse, 20, 10))
+	assert.Equal(t, pauses{sparse: true}, fetched(dense, 29, 21))
+	assert.Empty(t, fetched(dense, 21, 19))
+}
+
+func TestFetchesShrinkForEventsThatCompressWell(t *testing.T) {
+	large := &kgo.Record{Value: make([]byte, 1<<20)}
+	assert.EqualValues(t, 32<<10, nextFetchSize(256<<10, [][]*kgo.Record{slices.Repeat([]*kgo.Record{large}, 63), {{Value: make([]byte, 1<<20-1)}}}))
+	assert.EqualValues(t, 512<<10, nextFetchSize(256<<10, [][]*kgo.Record{{large}}))
+	assert.EqualValues(t, maxFetchBytes, nextFetchSize(maxFetchBytes, nil))
 }

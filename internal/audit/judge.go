@@ -19,6 +19,9 @@ type progress struct {
 	// moving says that a relay is at work, so that waiting for it makes sense.
 	moving bool
 
+	// routed holds the topics to which new rows can go.
+	routed []string
+
 	// published is the polling relay's cursor.
 	published cursor.Set
 
@@ -30,20 +33,25 @@ type progress struct {
 }
 
 func readProgress(ctx context.Context, t cursor.Table) (progress, error) {
-	recorded := `select 'debezium' relay, '{}' published, false leads`
+	recorded := `select 'debezium' relay, '{}' published, false leads, '{}'::text[] routed`
 	if t.Spec.OwnsTable() {
-		recorded = fmt.Sprintf(`select coalesce((select relay from %s), 'none') relay, published::text, leader is not null leads from %s`,
-			t.Table("pipeline"), t.Table("relay"))
+		recorded = fmt.Sprintf(`select coalesce((select relay from %s), 'none') relay, published::text, leader is not null leads,
+			array(select topic from %s) routed from %s`, t.Table("pipeline"), t.Table("routes"), t.Table("relay"))
 	}
 	var p progress
-	err := t.DB.QueryRow(ctx, `select clock_timestamp(), relay, published,
+	err := t.DB.QueryRow(ctx, `select clock_timestamp(), relay, routed, published,
 			case relay when 'polling' then leads when 'debezium' then coalesce(active, false) else false end,
 			slot_name is not null, coalesce(confirmed_flush_lsn - '0/0', 0)::int8, catalog_xmin::text
 		from (`+recorded+`) recorded
 		left join pg_replication_slots on slot_name = $1 and database = current_database() and wal_status is distinct from 'lost'`,
-		t.Spec.Slot()).Scan(&p.now, &p.relay, &p.published, &p.moving, &p.slotUsable, &p.confirmed, &p.catalogXmin)
+		t.Spec.Slot()).Scan(&p.now, &p.relay, &p.routed, &p.published, &p.moving, &p.slotUsable, &p.confirmed, &p.catalogXmin)
 	if err != nil {
 		return p, fmt.Errorf("read how far the relay has got: %w", err)
+	}
+	if !t.Spec.OwnsTable() {
+		for _, route := range t.Spec.Routes {
+			p.routed = append(p.routed, route.Topic)
+		}
 	}
 	return p, nil
 }
@@ -85,8 +93,8 @@ func unverified(ctx context.Context, t cursor.Table, in cursor.Set, p progress, 
 	var route string
 	var createdAt *time.Time
 	return t.Walk(ctx, in, cursor.Query{
-		Columns: fmt.Sprintf(`%s, coalesce(%s::text, ''), %s, %s, coalesce(age(e.xmin) > age(@catalog_xmin::text::xid), false)`,
-			t.Seq(), cursor.Column(t.Spec.Database.Outbox().Columns.ID), t.Route(), t.CreatedAt()),
+		Columns: fmt.Sprintf(`%s, %s, %s, %s, coalesce(age(e.xmin) > age(@catalog_xmin::text::xid), false)`,
+			t.Seq(), t.ID(), t.Route(), t.CreatedAt()),
 		Args: pgx.NamedArgs{"catalog_xmin": p.catalogXmin},
 		Scan: func(columns pgx.CollectableRow) (int64, error) {
 			if err := columns.Scan(&r.seq, &r.id, &route, &createdAt, &r.behindSlot); err != nil {

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/outbox/outbox/internal/topics"
 )
 
 // topicMark is how far audits have read a topic.
@@ -46,7 +48,7 @@ func (m *topicMark) void(t topic, now time.Time) bool {
 	for partition, read := range m.Partitions {
 		has := t.partitions[partition]
 		tooEarly := !t.sizeBound && !t.compacted && read.Witness.At.After(now.Add(-t.retention))
-		if has.end < read.Next || has.start > read.Witness.Offset && tooEarly {
+		if has.End < read.Next || has.Start > read.Witness.Offset && tooEarly {
 			return true
 		}
 	}
@@ -54,27 +56,28 @@ func (m *topicMark) void(t topic, now time.Time) bool {
 }
 
 // unread returns what is left to read of a partition, and takes note if some of that is gone.
-func (m *topicMark) unread(t topic, partition int32, now time.Time) stretch {
+func (m *topicMark) unread(t topic, partition int32, now time.Time) topics.Range {
 	has := t.partitions[partition]
 	read := m.Partitions[partition]
 	if read == nil {
-		if has.end == 0 {
-			return stretch{}
+		if has.End == 0 {
+			return has
 		}
 		read = &mark{Epoch: unknownEpoch}
 		m.Partitions[partition] = read
 	}
-	if has.start <= read.Next {
-		return stretch{extent{read.Next, has.end}, read.Epoch}
+	if has.Start <= read.Next {
+		return topics.Range{Start: read.Next, End: has.End}
 	}
 	m.blindBefore(now.Add(-t.retention))
-	if has.start == has.end {
-		read.Next, read.Epoch = has.end, unknownEpoch
+	read.Epoch = unknownEpoch
+	if has.Start == has.End {
+		read.Next = has.End
 		if t.sizeBound || t.compacted {
 			m.blindBefore(now)
 		}
 	}
-	return stretch{has, unknownEpoch}
+	return has
 }
 
 // advance moves a partition's mark past the next records.

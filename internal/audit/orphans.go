@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/outbox/outbox/internal/record"
+	"github.com/outbox/outbox/internal/topics"
 )
 
 // namedOrphans is how many orphans are listed one by one.
@@ -43,7 +44,7 @@ func (a *Auditor) Orphans(ctx context.Context) (Orphans, error) {
 	}
 	t := report.Table
 	since := report.CheckedAt.Add(-time.Duration(t.Spec.Database.Retention))
-	stretches, err := a.strayStretches(ctx, since)
+	ranges, err := a.strayRanges(ctx, since)
 	if err != nil {
 		return found, err
 	}
@@ -51,14 +52,14 @@ func (a *Auditor) Orphans(ctx context.Context) (Orphans, error) {
 	if err != nil {
 		return found, err
 	}
-	err = fetch(ctx, a.pipeline, stretches, func(runs [][]*kgo.Record) error {
+	err = fetch(ctx, a.pipeline, ranges, nil, func(runs [][]*kgo.Record) error {
 		for _, run := range runs {
 			rowless, err := m.rowless(ctx, run)
 			if err != nil {
 				return err
 			}
 			for _, r := range run {
-				if id, _ := m.idOf(r); rowless[id] && insertedAt(r).After(since) {
+				if id := idOf(r); rowless[id] && insertedAt(r).After(since) {
 					delete(rowless, id) // copies mostly stand close together
 					found.add(id, r)
 				}
@@ -70,22 +71,23 @@ func (a *Auditor) Orphans(ctx context.Context) (Orphans, error) {
 	return found, err
 }
 
-func (a *Auditor) strayStretches(ctx context.Context, since time.Time) (map[partition]stretch, error) {
+func (a *Auditor) strayRanges(ctx context.Context, since time.Time) (topics.Ranges, error) {
 	marks := a.memory.checkpoint.topics
-	topics, err := survey(ctx, a.pipeline, slices.Collect(maps.Keys(marks)))
+	existing, err := survey(ctx, a.pipeline, slices.Collect(maps.Keys(marks)))
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
-	stretches := map[partition]stretch{}
-	for name, t := range topics {
+	ranges := topics.Ranges{}
+	for name, t := range existing {
 		for number, m := range marks[name].Partitions {
 			if has := t.partitions[number]; m.LastStray.At.After(since) {
-				strays := extent{max(has.start, m.FirstStray.Offset), min(has.end, m.LastStray.Offset+1)}
-				stretches[partition{name, number}] = stretch{strays, unknownEpoch}
+				ranges[topics.Partition{Topic: name, Number: number}] = topics.Range{
+					Start: max(has.Start, m.FirstStray.Offset), End: min(has.End, m.LastStray.Offset+1),
+				}
 			}
 		}
 	}
-	return stretches, nil
+	return ranges, nil
 }
 
 func (o *Orphans) add(id string, r *kgo.Record) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/outbox/outbox/internal/cursor"
 	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/topics"
 )
 
 const (
@@ -30,7 +31,7 @@ type pass struct {
 	*checkpoint
 	table    cursor.Table
 	memory   *memory
-	matcher  *matcher
+	matcher  matcher
 	progress progress
 	onRead   func(int)
 
@@ -44,14 +45,14 @@ func (p *pass) run(ctx context.Context) (Report, error) {
 	} else if d != nil && p.progress.confirmed >= d.lsn {
 		p.due, p.memory.deadline = p.due.Union(d.rows), nil
 	}
-	stretches, err := p.survey(ctx)
+	unread, err := p.survey(ctx)
 	if err != nil {
 		return Report{}, err
 	}
-	if err := p.settle(ctx, stretches); err != nil {
+	if err := p.settle(ctx, unread); err != nil {
 		return Report{}, err
 	}
-	err = p.readBack(ctx, stretches)
+	err = p.readBack(ctx, unread)
 	if cut, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
 		if err := p.forget(ctx, cut.Topic); err != nil {
 			return Report{}, err
@@ -71,18 +72,20 @@ func (p *pass) again(ctx context.Context) error {
 }
 
 // survey brings the marks in line with Kafka, and returns what there is to read.
-func (p *pass) survey(ctx context.Context) (map[partition]stretch, error) {
-	for route := range p.table.Spec.Routes {
-		p.watch(p.table.Spec.TopicFor(route))
+func (p *pass) survey(ctx context.Context) (topics.Ranges, error) {
+	for _, name := range p.progress.routed {
+		p.watch(name)
 	}
 	var err error
 	if p.kafka, err = survey(ctx, p.table.Pipeline, slices.Collect(maps.Keys(p.topics))); err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
-	stretches := map[partition]stretch{}
+	unread := topics.Ranges{}
 	for name := range p.topics {
-		t := p.kafka[name]
-		if m := p.topics[name]; m.ID != "" && m.void(t, p.progress.now) {
+		t, exists := p.kafka[name]
+		if m := p.topics[name]; !exists && p.retired(name) {
+			clear(m.Partitions) // deleted on purpose
+		} else if m.ID != "" && m.void(t, p.progress.now) {
 			if err := p.forget(ctx, name); err != nil {
 				return nil, err
 			}
@@ -90,10 +93,15 @@ func (p *pass) survey(ctx context.Context) (map[partition]stretch, error) {
 		m := p.topics[name]
 		m.ID, m.Retention = t.id, t.retention
 		for number := range t.partitions {
-			stretches[partition{name, number}] = m.unread(t, number, p.progress.now)
+			unread[topics.Partition{Topic: name, Number: number}] = m.unread(t, number, p.progress.now)
 		}
 	}
-	return stretches, nil
+	return unread, nil
+}
+
+// retired reports whether no new row can go to the topic.
+func (p *pass) retired(name string) bool {
+	return p.table.Spec.OwnsTable() && !slices.Contains(p.progress.routed, name)
 }
 
 // watch adds a topic to those that are read, and reports whether it is new. The canary is no event.
@@ -109,10 +117,21 @@ func (p *pass) watch(name string) bool {
 func (p *pass) forget(ctx context.Context, name string) error {
 	t := p.table
 	var rows cursor.Builder
-	query := t.Seqs(&rows)
-	query.Where = fmt.Sprintf(`%s = any(@routes) and coalesce(%s > @since, true)`, t.Route(), t.CreatedAt())
-	query.Args = pgx.NamedArgs{"routes": t.RoutesOf(name), "since": p.progress.now.Add(-p.topics[name].Retention)}
-	if err := t.Walk(ctx, p.verified, query); err != nil {
+	var seq int64
+	var route string
+	err := t.Walk(ctx, p.verified, cursor.Query{
+		Columns: t.Seq() + ", " + t.Route(),
+		Where:   `coalesce(` + t.CreatedAt() + ` > @since, true)`,
+		Args:    pgx.NamedArgs{"since": p.progress.now.Add(-p.topics[name].Retention)},
+		Scan: func(row pgx.CollectableRow) (int64, error) {
+			err := row.Scan(&seq, &route)
+			if t.TopicOf(route) == name {
+				rows.Add(seq)
+			}
+			return seq, err
+		},
+	})
+	if err != nil {
 		return err
 	}
 	p.verified, p.due = p.verified.Minus(rows.Set()), p.due.Union(p.verified)
@@ -122,7 +141,7 @@ func (p *pass) forget(ctx context.Context, name string) error {
 }
 
 // settle moves the horizon as far as the table's writers allow.
-func (p *pass) settle(ctx context.Context, stretches map[partition]stretch) error {
+func (p *pass) settle(ctx context.Context, unread topics.Ranges) error {
 	m := p.memory
 	if m.waiting != nil {
 		if passed, err := p.table.Passed(ctx, m.waiting.fence); err != nil || !passed {
@@ -130,10 +149,7 @@ func (p *pass) settle(ctx context.Context, stretches map[partition]stretch) erro
 		}
 		m.settled, m.waiting = *m.waiting, nil
 	}
-	next := horizon{ends: map[partition]int64{}}
-	for at, s := range stretches {
-		next.ends[at] = s.end
-	}
+	next := horizon{ends: unread}
 	var err error
 	if next.fence, err = p.table.Fence(ctx); err != nil {
 		return err
@@ -147,25 +163,29 @@ func (p *pass) settle(ctx context.Context, stretches map[partition]stretch) erro
 	return err
 }
 
-func (p *pass) readBack(ctx context.Context, stretches map[partition]stretch) error {
+func (p *pass) readBack(ctx context.Context, unread topics.Ranges) error {
 	// A partition's mark stays before a record whose row may still appear, so that a later pass reads it again.
-	held := map[partition]bool{}
+	held := map[topics.Partition]bool{}
+	epochs := map[topics.Partition]int32{}
+	for at := range unread.Filled() {
+		epochs[at] = p.topics[at.Topic].Partitions[at.Number].Epoch
+	}
 	nextSave := time.Now().Add(saveEvery)
-	return fetch(ctx, p.table.Pipeline, stretches, func(runs [][]*kgo.Record) error {
+	return fetch(ctx, p.table.Pipeline, unread, epochs, func(runs [][]*kgo.Record) error {
 		found, strays, err := p.matcher.match(ctx, runs)
 		if err != nil {
 			return err
 		}
 		p.verified = p.verified.Union(found)
 		for i, run := range runs {
-			at := partition{run[0].Topic, run[0].Partition}
-			m := p.topics[at.topic]
+			at := topics.Of(run[0])
+			m := p.topics[at.Topic]
 			if strays[i] {
-				m.Partitions[at.number].noteStrays(run, p.pruneBefore())
-				held[at] = held[at] || run[len(run)-1].Offset >= p.memory.settled.ends[at]
+				m.Partitions[at.Number].noteStrays(run, p.pruneBefore())
+				held[at] = held[at] || run[len(run)-1].Offset >= p.memory.settled.ends[at].End
 			}
 			if !held[at] {
-				m.advance(p.kafka[at.topic], run, p.progress.now)
+				m.advance(p.kafka[at.Topic], run, p.progress.now)
 			}
 			if p.read += int64(len(run)); p.onRead != nil {
 				p.onRead(len(run))
@@ -193,7 +213,7 @@ func (p *pass) closeGaps(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("read %s: %w", t.Events(), err)
 		}
-		p.verified = p.verified.After(first - 1)
+		p.verified, p.due = p.verified.After(first-1), p.due.After(first-1)
 		return nil
 	}
 	vacant, err := t.Vacant(ctx, p.final().Minus(p.verified))
@@ -206,64 +226,4 @@ func (p *pass) final() cursor.Set { return cursor.Through(p.memory.settled.fence
 
 func (p *pass) pruneBefore() time.Time {
 	return p.progress.now.Add(-time.Duration(p.table.Spec.Database.Retention))
-}
-
-func (p *pass) conclude(ctx context.Context) (Report, error) {
-	if err := p.closeGaps(ctx); err != nil {
-		return Report{}, err
-	}
-	// Writers may be faster than this walk, so it ends at the rows of this moment.
-	present, err := p.table.Fence(ctx)
-	if err != nil {
-		return Report{}, err
-	}
-	var tallies [expired + 1]tally
-	var canaries cursor.Builder
-	var newTopic bool
-	pingTopic, pruneBefore := p.table.Spec.PingTopic(), p.pruneBefore()
-	err = unverified(ctx, p.table, cursor.Through(present.Seq).Minus(p.verified), p.progress, func(r row) {
-		if r.topic == pingTopic {
-			canaries.Add(r.seq)
-			return
-		}
-		newTopic = p.watch(r.topic) || newTopic
-		tallies[judge(r, p.progress, p.due, p.topics[r.topic].Blind)].add(r, pruneBefore)
-	})
-	if err != nil {
-		return Report{}, err
-	}
-	if newTopic { // of a route that the file no longer has, or not yet
-		return Report{}, p.again(ctx)
-	}
-
-	p.verified = p.verified.Union(canaries.Set())
-	report := Report{
-		CheckedAt: p.progress.now.UTC(), Read: p.read, Verified: p.verified, Table: p.table,
-		Missing: tallies[missing].finding(), Pending: tallies[pending].finding(), Expired: tallies[expired].finding(),
-	}
-	p.due = p.due.Union(p.verified).Union(report.Missing.Seqs).Union(report.Expired.Seqs)
-	if err := p.setDeadline(ctx, report.Pending.Seqs); err != nil {
-		return Report{}, err
-	}
-	return report, p.save(ctx, p.table, &report)
-}
-
-// setDeadline notes where the WAL stands, unless an earlier deadline still has rows to decide.
-func (p *pass) setDeadline(ctx context.Context, waiting cursor.Set) error {
-	m := p.memory
-	if m.deadline != nil && m.deadline.rows.Intersect(waiting).Runs() > 0 {
-		return nil
-	}
-	if m.deadline = nil; waiting.Runs() == 0 || p.progress.relay != spec.Debezium {
-		return nil
-	}
-	d := deadline{rows: waiting}
-	if p.table.Spec.OwnsTable() {
-		d.rows = waiting.Union(p.final())
-	}
-	if err := p.table.DB.QueryRow(ctx, `select (pg_current_wal_insert_lsn() - '0/0')::int8`).Scan(&d.lsn); err != nil {
-		return fmt.Errorf("read the position of the WAL: %w", err)
-	}
-	m.deadline = &d
-	return nil
 }

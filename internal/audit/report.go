@@ -22,6 +22,8 @@ type Report struct {
 	// Expired rows are not in Kafka, but its retention removed records of their time before an audit had read them.
 	Expired Finding `json:"expired"`
 
+	// Absent names the topics of missing and pending rows that do not exist.
+	Absent []string `json:"-"`
 	// Verified holds the rows that were read back, and seqs that no row has. It is good for Table only.
 	Verified cursor.Set   `json:"-"`
 	Table    cursor.Table `json:"-"`

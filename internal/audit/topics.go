@@ -15,6 +15,7 @@ import (
 
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/topics"
 )
 
 // topic is a topic as Kafka has it now.
@@ -23,17 +24,14 @@ type topic struct {
 	retention time.Duration
 	// sizeBound and compacted topics may lose a record of any age.
 	sizeBound, compacted bool
-	partitions           map[int32]extent
+	partitions           map[int32]topics.Range
 }
-
-// extent is the offsets from start up to, and without, end.
-type extent struct{ start, end int64 }
 
 // survey describes those of the named topics that exist.
 func survey(ctx context.Context, p *pipeline.Pipeline, names []string) (map[string]topic, error) {
-	topics := map[string]topic{}
+	found := map[string]topic{}
 	if len(names) == 0 {
-		return topics, nil // kadm would take no names for all topics
+		return found, nil // kadm would take no names for all topics
 	}
 	// A client that has been used before answers from cached metadata, in which a deleted topic lives on.
 	client, err := p.NewKafka()
@@ -49,13 +47,13 @@ func survey(ctx context.Context, p *pipeline.Pipeline, names []string) (map[stri
 	}
 	for name, d := range details {
 		if d.Err == nil {
-			topics[name] = topic{id: d.ID.String(), partitions: map[int32]extent{}}
+			found[name] = topic{id: d.ID.String(), partitions: map[int32]topics.Range{}}
 		} else if !errors.Is(d.Err, kerr.UnknownTopicOrPartition) && !errors.Is(d.Err, kerr.InvalidTopicException) {
 			return nil, fmt.Errorf("topic %s: %w", name, d.Err)
 		}
 	}
-	if names = slices.Collect(maps.Keys(topics)); len(names) == 0 {
-		return topics, nil
+	if names = slices.Collect(maps.Keys(found)); len(names) == 0 {
+		return found, nil
 	}
 
 	configs, configErr := admin.DescribeTopicConfigs(ctx, names...)
@@ -68,13 +66,13 @@ func survey(ctx context.Context, p *pipeline.Pipeline, names []string) (map[stri
 		if config.Err != nil {
 			return nil, fmt.Errorf("settings of topic %s: %w", config.Name, config.Err)
 		}
-		topics[config.Name] = withSettings(topics[config.Name], config.Configs)
+		found[config.Name] = withSettings(found[config.Name], config.Configs)
 	}
 	ends.Each(func(end kadm.ListedOffset) {
 		start, _ := starts.Lookup(end.Topic, end.Partition)
-		topics[end.Topic].partitions[end.Partition] = extent{start.Offset, end.Offset}
+		found[end.Topic].partitions[end.Partition] = topics.Range{Start: start.Offset, End: end.Offset}
 	})
-	return topics, nil
+	return found, nil
 }
 
 func withSettings(t topic, settings []kadm.Config) topic {

@@ -184,7 +184,11 @@ func TestTheRowsOfARemovedRouteAreStillAudited(t *testing.T) {
 	o.Fill(10, 10)
 	o.Lose("seq = 3", nil)
 	o.Edit("routes: {order: null}")
+	o.Apply()
 	assert.Equal(t, counts{read: 9, missing: 1}, countsOf(verify(t, o)))
+
+	o.DeleteTopic(o.Topic)
+	assert.Equal(t, counts{missing: 1}, countsOf(verify(t, o)), "a topic without a route may be deleted")
 }
 
 func TestAuditsBesideWritersAndEachOtherFindNothingMissing(t *testing.T) {

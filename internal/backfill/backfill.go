@@ -30,6 +30,15 @@ func (o Options) verify(ctx context.Context, p *pipeline.Pipeline, wait time.Dur
 	return o.Auditor.Verify(ctx, audit.Options{Read: o.Read, Wait: wait})
 }
 
+// refresh replaces a stored report that the rows just sent have made untrue, since status goes by it.
+func (o Options) refresh(ctx context.Context, before audit.Report) error {
+	if before.Missing.Count+before.Expired.Count == 0 || !before.Table.Spec.OwnsTable() {
+		return nil
+	}
+	_, err := o.verify(ctx, before.Table.Pipeline, 0)
+	return err
+}
+
 // Result is what a job did.
 type Result struct {
 	Sent int64 `json:"sent"`
@@ -89,7 +98,10 @@ func Run(ctx context.Context, p *pipeline.Pipeline, o Options) (Result, error) {
 	if !p.Spec.OwnsTable() {
 		return result, nil
 	}
-	return result, relay.StartFrom(ctx, t, g.dealtWith().Union(g.unsent))
+	if err := relay.StartFrom(ctx, t, g.dealtWith().Union(g.unsent)); err != nil {
+		return result, err
+	}
+	return result, o.refresh(ctx, g.Report)
 }
 
 // HandOver tells the polling relay where to start: at every row that Kafka lacks and that can still arrive in order.

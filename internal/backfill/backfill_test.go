@@ -175,3 +175,25 @@ func TestRepublishDoesNotReorderUnasked(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []int64{3, 0}, []int64{selection.Events, selection.Overtaken.Events})
 }
+
+func TestRepublishDoesNotJumpAMissingEventThatIsNotChosen(t *testing.T) {
+	t.Parallel()
+	o := deliverytest.Polling(t)
+	o.Insert("a", "{}")
+	o.Age("2 hours")
+	o.Insert("a", "{}")
+	whole := o.Insert("b", "{}")
+	o.Lose("true", nil)
+
+	p := o.Open()
+	selection, err := backfill.Select(t.Context(), p, backfill.Filter{Since: time.Now().Add(-time.Hour)}, 0, backfill.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, []backfill.Aggregate{{Type: "order", ID: "a", Events: 1}}, selection.Overtaken.Aggregates)
+	_, err = selection.Send(t.Context(), nil)
+	require.NoError(t, err)
+	assert.Equal(t, map[string][]string{"b": {whole}}, o.Arrivals())
+
+	stored, err := audit.Last(t.Context(), p)
+	require.NoError(t, err)
+	assert.EqualValues(t, 2, stored.Missing.Count, "the stored report follows the repair")
+}

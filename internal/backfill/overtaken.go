@@ -15,7 +15,8 @@ import (
 // namedAggregates is how many aggregates are listed one by one.
 const namedAggregates = 10_000
 
-// Overtaken is the rows that can no longer arrive in order, because a newer event of their aggregate has gone out.
+// Overtaken is the rows that cannot be sent in order: a newer event of their aggregate has gone out, or an older one
+// is missing and not chosen.
 type Overtaken struct {
 	Events int64 `json:"events"`
 	// Aggregates names the first of their aggregates, and More says that there are others.
@@ -47,14 +48,17 @@ func findOvertaken(ctx context.Context, report audit.Report, unsent cursor.Set, 
 	}
 	where, args := f.condition(t)
 	args["unsent"], args["verified"], args["first"] = unsent.String(), report.Verified.String(), unsent.First()
+	args["missing"] = report.Missing.Seqs.String()
 	args["prune_before"] = report.CheckedAt.Add(-time.Duration(t.Spec.Database.Retention))
 
 	// A window, unlike a join, has no bad plan: it sorts the rows from the first unsent one on, and spills to disk.
 	rows, _ := t.DB.Query(ctx, fmt.Sprintf(`select seq, type, left(id, 200) from (
 			select %[2]s::int8 seq, coalesce(%[3]s::text, '') type, %[4]s::text id, %[5]s pruned, %[6]s chosen,
-				max(%[2]s) filter (where %[2]s::int8 <@ @verified::int8multirange) over (partition by %[3]s, %[4]s) newest
-			from %[1]s e where %[2]s >= @first::int8
-		) e where id is not null and chosen and seq <@ @unsent::int8multirange and (seq < newest or pruned) order by seq`,
+				max(%[2]s) filter (where %[2]s::int8 <@ @verified::int8multirange) over aggregate newest_out,
+				min(%[2]s) filter (where not %[6]s and %[2]s::int8 <@ @missing::int8multirange) over aggregate oldest_left
+			from %[1]s e where %[2]s >= @first::int8 window aggregate as (partition by %[3]s, %[4]s)
+		) e where id is not null and chosen and seq <@ @unsent::int8multirange and (seq < newest_out or seq > oldest_left or pruned)
+		order by seq`,
 		t.Events(), t.Seq(), cursor.Column(columns.AggregateType), cursor.Column(columns.AggregateID), pruned, where), args)
 
 	var seq int64

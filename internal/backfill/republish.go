@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/outbox/outbox/internal/audit"
 	"github.com/outbox/outbox/internal/cursor"
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/relay"
@@ -49,8 +50,8 @@ type Selection struct {
 	Pending   int64     `json:"pending"`
 	Overtaken Overtaken `json:"overtaken"`
 
-	table cursor.Table
-	rows  relay.Selection
+	report audit.Report
+	rows   relay.Selection
 }
 
 // Select finds the rows to republish, and sends nothing.
@@ -72,7 +73,7 @@ func Select(ctx context.Context, p *pipeline.Pipeline, f Filter, wait time.Durat
 		return Selection{}, err
 	}
 
-	s := Selection{table: report.Table, Topics: map[string]int64{}}
+	s := Selection{report: report, Topics: map[string]int64{}}
 	absent := report.Missing.Seqs.Union(report.Expired.Seqs)
 	if s.Overtaken, err = findOvertaken(ctx, report, absent, f); err != nil {
 		return s, err
@@ -86,7 +87,7 @@ func Select(ctx context.Context, p *pipeline.Pipeline, f Filter, wait time.Durat
 }
 
 func (s *Selection) count(ctx context.Context, pending cursor.Set) error {
-	t := s.table
+	t := s.report.Table
 	args := t.Args(s.rows.Args)
 	args["in"], args["pending"] = s.rows.In.String(), pending.String()
 	rows, _ := t.DB.Query(ctx, fmt.Sprintf(`select %[3]s, count(*) filter (where %[2]s::int8 <@ @in::int8multirange),
@@ -108,5 +109,9 @@ func (s *Selection) count(ctx context.Context, pending cursor.Set) error {
 
 // Send sends the rows in seq order, with their ids, and returns how many Kafka acknowledged.
 func (s Selection) Send(ctx context.Context, progress func(n int)) (int64, error) {
-	return relay.Resend(ctx, s.table, s.rows, progress)
+	sent, err := relay.Resend(ctx, s.report.Table, s.rows, progress)
+	if err != nil {
+		return sent, err
+	}
+	return sent, Options{}.refresh(ctx, s.report)
 }

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/pipeline"
-	"github.com/outbox/outbox/internal/spec"
 )
 
 // ErrUnsupported marks a job that a mapped table cannot support.
@@ -29,6 +27,9 @@ type Table struct {
 	*pipeline.Pipeline
 	// Epoch differs after a restart, a failover, a restore and a TRUNCATE.
 	Epoch string
+
+	// router is how a mapped table's connector chooses topics.
+	router connectors.Router
 }
 
 const epochSQL = `concat_ws('/', extract(epoch from pg_postmaster_start_time()), pg_relation_filenode(@table::text::regclass))`
@@ -42,6 +43,12 @@ func Open(ctx context.Context, p *pipeline.Pipeline) (Table, error) {
 		return Table{}, fmt.Errorf("%w: the file of %s names no database; use the file of the team that owns the outbox", ErrUnsupported, p.Spec.Name)
 	}
 	t := Table{Pipeline: p}
+	if !p.Spec.OwnsTable() {
+		var routes bool
+		if t.router, routes = connectors.Desired(p.Spec).Router(); !routes {
+			return t, fmt.Errorf("%w: connector %s has no event router, so its records carry no id", ErrUnsupported, p.Spec.Connector())
+		}
+	}
 	seq := p.Spec.Database.Outbox().Columns.Seq
 	if seq == "" {
 		return t, fmt.Errorf("%w: %s has no order column; name an integer column that rises in insert order in database.table.columns.seq",
@@ -93,6 +100,11 @@ func Column(name string) string { return pgx.Identifier{"e", name}.Sanitize() }
 // Seq is the SQL for the order column.
 func (t Table) Seq() string { return Column(t.Spec.Database.Outbox().Columns.Seq) }
 
+// ID is the SQL for a row's id, as text.
+func (t Table) ID() string {
+	return "coalesce(" + Column(t.Spec.Database.Outbox().Columns.ID) + "::text, '')"
+}
+
 // CreatedAt is the SQL for a row's insert time, which is NULL in a mapped table that does not record it.
 func (t Table) CreatedAt() string {
 	if name := t.Spec.Database.Outbox().Columns.CreatedAt; name != "" {
@@ -121,14 +133,11 @@ func (t Table) Route() string {
 
 // TopicOf returns the topic for a value of Route.
 func (t Table) TopicOf(route string) string {
-	if t.Spec.OwnsTable() || t.Spec.Database.Table.Columns.Topic != "" {
+	if t.Spec.OwnsTable() {
 		return route
 	}
+	if topic, known := t.router.Topic(route); known {
+		return topic
+	}
 	return t.Spec.TopicFor(route)
-}
-
-// RoutesOf returns the values of Route that lead to the topic.
-func (t Table) RoutesOf(topic string) []string {
-	candidates := slices.AppendSeq([]string{topic, strings.TrimPrefix(topic, spec.TopicStart)}, maps.Keys(t.Spec.Routes))
-	return slices.DeleteFunc(candidates, func(route string) bool { return t.TopicOf(route) != topic })
 }

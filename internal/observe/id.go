@@ -3,6 +3,8 @@ package observe
 import (
 	"slices"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 
@@ -27,5 +29,7 @@ func (t *Table) HasID(s *spec.Pipeline, ids []string) (condition string, usable 
 			return err != nil
 		})
 	}
-	return column + "::text = any(@ids::text[])", usable
+	return column + "::text = any(@ids::text[])", slices.DeleteFunc(usable, func(id string) bool {
+		return !utf8.ValidString(id) || strings.ContainsRune(id, 0)
+	})
 }

@@ -116,6 +116,7 @@ func OpenDatabase(ctx context.Context, url spec.Secret) (*pgxpool.Pool, error) {
 	config.MaxConns = max(config.MaxConns, 8)
 	conn := config.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, dialTimeout)
+	conn.RuntimeParams["client_encoding"] = "UTF8" // the default is the database's, and Kafka gets UTF-8
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "outbox-ctl")
 	return pgxpool.NewWithConfig(ctx, config)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/outbox/outbox/internal/backfill"
 	"github.com/outbox/outbox/internal/check"
@@ -17,7 +18,9 @@ import (
 type Loss struct {
 	// Missing says that rows can be sent that no relay will send. Stuck says that rows have long been pending.
 	Missing, Stuck bool
-	Send           backfill.Options
+	// Absent names the topics that rows are waiting for, and that do not exist.
+	Absent []string
+	Send   backfill.Options
 	// Sent is told what the plan has sent.
 	Sent func(backfill.Result)
 }
@@ -49,7 +52,7 @@ func ForRecovery(ctx context.Context, p *pipeline.Pipeline, loss Loss) (*Plan, e
 // lacks, and start the relay from that slot. A row that commits later is in the slot, and so comes after them.
 func decideRecovery(s *spec.Pipeline, f facts, offsetFault string, loss Loss) *Plan {
 	p := planner{Plan: New(s.Name), facts: f, s: s}
-	if !p.mayRecover() {
+	if !p.mayRecover() || !p.canMake(loss.Absent) {
 		return p.Plan
 	}
 	topics := p.createTopics()
@@ -126,6 +129,21 @@ func (p *planner) mayRecover() bool {
 			Reason: fmt.Sprintf("the database says that the relay is %s, and the file says %s", db.Relay(), p.s.Relay),
 			Way:    fmt.Sprintf("recover with relay: %s in the file; to switch relays, run: outbox-ctl apply", db.Relay()),
 		})
+	}
+	return len(p.Refusals) == 0
+}
+
+// canMake refuses rows that would have nowhere to go, before the relay is stopped for them.
+func (p planner) canMake(absent []string) bool {
+	wanted := p.wantedTopics()
+	for _, name := range absent {
+		if !slices.ContainsFunc(wanted, func(t topic) bool { return t.name == name }) {
+			p.refuse(Refusal{
+				Name:   "no_route",
+				Reason: fmt.Sprintf("rows of %s belong to topic %s, which does not exist and has no route in the file", table(p.s), name),
+				Way:    "add a route with that topic, or delete those rows if nobody needs them",
+			})
+		}
 	}
 	return len(p.Refusals) == 0
 }

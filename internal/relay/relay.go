@@ -53,6 +53,7 @@ func (r *Relay) Stats() Stats {
 // The file's relay setting plays no part, so an instance with an outdated file does the right thing.
 func (r *Relay) Run(ctx context.Context) {
 	retry := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: 3 * time.Second}
+	var logged string
 	for {
 		began, pause := time.Now(), standbyEvery
 		err := r.compete(ctx)
@@ -61,12 +62,16 @@ func (r *Relay) Run(ctx context.Context) {
 		}
 		if err == nil || time.Since(began) > time.Minute {
 			retry.Reset()
+			logged = ""
 		}
 		if err != nil {
 			r.attempts.Add(1)
 			r.failures.Add(1)
 			pause = retry.NextBackOff()
-			r.log.Warn("polling relay failed", "error", err, "retry_in", pause)
+			if err.Error() != logged {
+				logged = err.Error()
+				r.log.Warn("polling relay failed, and keeps trying", "error", err)
+			}
 		}
 		if sleep(ctx, pause) != nil {
 			return

@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"net/url"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -301,4 +302,20 @@ func TestItWorksThroughPgBouncer(t *testing.T) {
 	awaitNoBacklog(t, o)
 	awaitRuns(t, o, 1)
 	assert.Zero(t, r.Stats().Failures)
+}
+
+func TestTextGoesOutAsUTF8FromADatabaseInAnotherEncoding(t *testing.T) {
+	t.Parallel()
+	server := stacktest.Postgres(t).URL()
+	_, err := stacktest.Pool(t, server).Exec(t.Context(), `create database latin encoding 'LATIN1' locale 'C' template template0`)
+	require.NoError(t, err)
+	address, err := url.Parse(server)
+	require.NoError(t, err)
+	address.Path = "/latin"
+	o := deliverytest.Polling(t, deliverytest.At(address.String()))
+	o.Exec(`insert into outbox.events (aggregate_type, aggregate_id, event_type, payload) values ('order', chr(252), 'Made', to_jsonb(chr(233)))`)
+	o.Send()
+
+	sent := o.Records(o.Topic)[0]
+	assert.Equal(t, []string{"ü", `"é"`}, []string{string(sent.Key), string(sent.Value)})
 }

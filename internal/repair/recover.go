@@ -59,6 +59,7 @@ func Prepare(ctx context.Context, runner plan.Runner, o Options) (*Recovery, err
 	r.Plan, err = plan.ForRecovery(ctx, p, plan.Loss{
 		Missing: gap.Repairable(sending),
 		Stuck:   stuck(gap.Report),
+		Absent:  gap.Report.Absent,
 		Send:    sending,
 		Sent:    func(result backfill.Result) { r.Result = result },
 	})

@@ -100,53 +100,37 @@ var (
 // Read calls visit for each record in the ranges, in order within a partition, and returns when all are read.
 // Records that Kafka deletes meanwhile are passed over.
 func Read(ctx context.Context, p *pipeline.Pipeline, ranges Ranges, visit func(*kgo.Record) error, options ...kgo.Opt) error {
-	unread, from := Ranges{}, map[string]map[int32]kgo.Offset{}
-	for partition, r := range ranges {
-		if r.Len() == 0 {
-			continue
-		}
-		if from[partition.Topic] == nil {
-			from[partition.Topic] = map[int32]kgo.Offset{}
-		}
-		unread[partition], from[partition.Topic][partition.Number] = r, kgo.NewOffset().At(r.Start)
-	}
-	if len(unread) == 0 {
-		return nil
-	}
-	// A range may end in a transaction's marker, so the markers must be seen.
-	client, err := p.NewKafka(append([]kgo.Opt{
-		kgo.ConsumePartitions(from), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
-		kgo.FetchMaxWait(100 * time.Millisecond), kgo.FetchMaxBytes(8 << 20),
-	}, options...)...)
+	reader, err := NewReader(p, ranges, options...)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-
-	for len(unread) > 0 {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
+	defer reader.Close()
+	for !reader.Done() {
+		runs, err := reader.Poll(ctx)
+		if err != nil {
 			return fmt.Errorf("read from Kafka: %w", err)
 		}
-		for r := range fetches.RecordsAll() {
-			partition := Of(r)
-			wanted, reading := unread[partition]
-			if !reading {
-				continue
-			}
-			var err error
-			if r.Offset < wanted.End && !r.Attrs.IsControl() {
-				err = visit(r)
-			}
-			switch {
+		for _, run := range runs {
+			switch err := visitRun(run, visit); {
 			case errors.Is(err, ErrStop):
 				return nil
-			case err != nil && !errors.Is(err, ErrNextPartition):
+			case errors.Is(err, ErrNextPartition):
+				reader.finish(Of(run[0]))
+			case err != nil:
 				return err
-			case err != nil, r.Offset+1 >= wanted.End:
-				delete(unread, partition)
-				client.PauseFetchPartitions(map[string][]int32{r.Topic: {r.Partition}})
 			}
+		}
+	}
+	return nil
+}
+
+func visitRun(run []*kgo.Record, visit func(*kgo.Record) error) error {
+	for _, r := range run {
+		if r.Attrs.IsControl() {
+			continue
+		}
+		if err := visit(r); err != nil {
+			return err
 		}
 	}
 	return nil

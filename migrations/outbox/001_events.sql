@@ -88,9 +88,9 @@ begin
             || '7' || substr(gen_random_uuid()::text, 16);
     end if;
 
-    -- The transaction takes its id before it draws seq. Readers rely on that: once every transaction id that was
-    -- taken before they saw a gap in seq has ended, no row can appear in the gap.
-    new.seq := case when pg_current_xact_id() is not null then nextval('events_seq') end;
+    -- Drawn here, under the INSERT's lock on the table. Readers rely on that: once the holders of that lock have
+    -- ended, no row can appear in a gap that was seen before.
+    new.seq := nextval('events_seq');
     return new;
 end
 $$;

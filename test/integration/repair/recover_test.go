@@ -176,7 +176,7 @@ func TestApplyAfterAKilledRecoverSendsTheMissingEventsFirst(t *testing.T) {
 	writers.Await(30)
 	signalAt(t, o, "remove any stored offset", os.Kill, "recover", "--yes")
 
-	o.Ctl("resume") // refused or not, it must not let newer events go first
+	assert.Equal(t, 1, o.Ctl("resume").Status, "it would let newer events go first")
 	writers.Await(10)
 	o.Must("apply", "--yes")
 	requireWhole(t, o, writers)
@@ -239,4 +239,23 @@ func TestVerifyTellsDebeziumsBacklogFromItsLosses(t *testing.T) {
 	assert.Equal(t, 3, pruned.Status)
 	assert.Contains(t, pruned.Stdout, "kept 1 older row: missing from Kafka")
 	assert.Equal(t, []string{lost}, deliverytest.Column[string](o, `select id::text from outbox.events`))
+}
+
+// The WAL keeps a row as it was written, so the slot looks sound and fails the task at every start.
+func TestRecoverReplacesASlotThatTheConnectorCannotGetPast(t *testing.T) {
+	t.Parallel()
+	o := deliverytest.Debezium(t)
+	o.Insert("a", "{}")
+	o.AwaitArrival()
+	o.Exec(`alter table outbox.events rename column event_type to mistake`)
+	o.Exec(`set local session_replication_role = replica;
+		insert into outbox.events (id, seq, created_at, topic, aggregate_type, aggregate_id, mistake, payload)
+		values (gen_random_uuid(), nextval('outbox.events_seq'), now(), '` + o.Topic + `', 'order', 'a', 'OrderCreated', '{}')`)
+	o.Exec(`alter table outbox.events rename column mistake to event_type`)
+	o.Insert("a", "{}")
+	o.Age("1 minute")
+
+	assert.EqualValues(t, 2, mustRecover(t, o).Sent)
+	o.Insert("a", "{}")
+	o.RequireDelivered()
 }
