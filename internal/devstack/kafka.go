@@ -153,6 +153,10 @@ func (k *Kafka) properties(node int, protocols map[string]string) map[string]str
 		"offsets.topic.num.partitions":         "3",
 		"transaction.state.log.num.partitions": "3",
 		"group.initial.rebalance.delay.ms":     "0",
+
+		// A killed broker keeps its partitions, and cannot register again, until its session ends. The default is 9 s.
+		"broker.session.timeout.ms":    "6000",
+		"broker.heartbeat.interval.ms": "1000",
 	}
 }
 

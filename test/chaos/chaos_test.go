@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 	"testing"
@@ -22,7 +23,10 @@ import (
 	"github.com/outbox/outbox/test/chaos/history"
 )
 
-var outDir = flag.String("out", "", "keep each run's logs, report and plot in a directory under this one")
+var (
+	outDir = flag.String("out", "", "keep each run's logs, report and plot in a directory under this one")
+	only   = flag.String("faults", "", "run only the kinds of fault that match this regular expression")
+)
 
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
@@ -118,6 +122,7 @@ func (r run) strike(ctx context.Context, s *system, result *result) {
 	random := rand.New(rand.NewPCG(r.seed, 0))
 	shuffled := func(faults []fault) []fault {
 		random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+		faults = slices.DeleteFunc(faults, func(f fault) bool { return !regexp.MustCompile(*only).MatchString(f.kind) })
 		if r.choose != nil {
 			return r.choose(faults)
 		}
@@ -139,6 +144,9 @@ func (r run) strike(ctx context.Context, s *system, result *result) {
 	random.Shuffle(len(rounds), func(i, j int) { rounds[i], rounds[j] = rounds[j], rounds[i] })
 	for _, round := range rounds {
 		s.playRound(ctx, round, random.Uint64(), result)
+	}
+	for _, f := range slices.Concat(heavy, light) {
+		assert.Contains(s.t, result.Faults, f.kind, "a kind of fault never fired")
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/outbox/outbox/internal/spec"
@@ -102,7 +103,7 @@ func (s *system) heavyFaults() []fault {
 				return errors.Join(err, l.heal())
 			}},
 			{kind: "cut during COMMIT", run: func(ctx context.Context, random *rand.Rand) error {
-				return loseCommits(ctx, s.source.link, consumerDatabase(random).link)
+				return errors.Join(loseCommits(ctx, s.source.link, &s.inDoubt), loseCommits(ctx, consumerDatabase(random).link, &lostCommits))
 			}},
 			{kind: "promote the standby", run: func(ctx context.Context, _ *rand.Rand) error { return s.promote(ctx) }},
 			{kind: "restore a consumer's database", run: func(ctx context.Context, random *rand.Rand) error {
@@ -119,18 +120,14 @@ func (s *system) heavyFaults() []fault {
 	return slices.Concat(faults, processFaults("a worker", oneOf(s.connect.Nodes)), s.slotFaults())
 }
 
-// loseCommits waits on each link in turn until a client has been left in doubt of some commits.
-func loseCommits(ctx context.Context, links ...link) error {
-	for _, l := range links {
-		enough := lostCommits.Load() + 3
-		err := cmp.Or(l.add("lose_commit", "downstream"), persist(ctx, func() error {
-			return unless(lostCommits.Load() >= enough, "no COMMIT went over the link")
-		}))
-		if err := errors.Join(err, l.heal()); err != nil {
-			return err
-		}
+// loseCommits drops the answers to COMMIT on a link until lost has counted some more.
+func loseCommits(ctx context.Context, l link, lost *atomic.Int64) error {
+	enough := lost.Load() + 3
+	err := l.add("lose_commit", "downstream")
+	if err == nil {
+		err = persist(ctx, func() error { return unless(lost.Load() >= enough, "no COMMIT went over the link") })
 	}
-	return nil
+	return errors.Join(err, l.heal())
 }
 
 func unless(holds bool, format string, args ...any) error {

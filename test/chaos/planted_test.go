@@ -58,7 +58,7 @@ func (s *system) provoke(ctx context.Context) {
 			require.NoError(s.t, consumer.Start(ctx))
 		}
 		s.playRound(ctx, []fault{{kind: "cut during COMMIT", run: func(ctx context.Context, _ *rand.Rand) error {
-			return loseCommits(ctx, s.ledger.link)
+			return loseCommits(ctx, s.ledger.link, &lostCommits)
 		}}}, random.Uint64(), &result{Faults: map[string]*tally{}})
 	}
 

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,6 +42,8 @@ type system struct {
 	ctl   string // the binary
 	// raises counts the bytes by which faults have raised the size limit.
 	raises int
+	// inDoubt counts the writers' transactions whose COMMIT got no answer.
+	inDoubt atomic.Int64
 
 	source, ledger, report *database
 	standby                *devstack.Postgres // of the source
@@ -171,7 +174,8 @@ max_event_size: %[8]d
 	if s.connect != nil {
 		text += "connect: {url: '" + s.connect.URL() + "'}\n"
 	}
-	return os.WriteFile(s.file(db), []byte(text), 0o600)
+	// A process that starts meanwhile must not read half a file.
+	return cmp.Or(os.WriteFile(s.file(db)+".new", []byte(text), 0o600), os.Rename(s.file(db)+".new", s.file(db)))
 }
 
 func (s *system) newProgram(name string, args ...string) *program {

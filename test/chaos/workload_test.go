@@ -109,6 +109,8 @@ func (w *workload) transaction(random *rand.Rand, aggregates []int64, hold time.
 	})
 	if err == nil {
 		outcome = history.Committed
+	} else if outcome == history.Unknown {
+		w.inDoubt.Add(1)
 	}
 
 	w.mu.Lock()
