@@ -44,7 +44,7 @@ func (p *pass) conclude(ctx context.Context) (Report, error) {
 
 	p.verified = p.verified.Union(canaries.Set())
 	report := Report{
-		CheckedAt: p.progress.now.UTC(), Read: p.read, Verified: p.verified, Table: p.table,
+		CheckedAt: p.progress.now.UTC(), Read: p.read, Verified: p.verified, Table: p.table, straysFrom: p.straysFrom(),
 		Missing: tallies[missing].finding(), Pending: tallies[pending].finding(), Expired: tallies[expired].finding(),
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.topics)) {

@@ -28,6 +28,8 @@ type mark struct {
 	// FirstStray and LastStray enclose the recent records that matched no row.
 	FirstStray sighting `json:"first_stray,omitzero"`
 	LastStray  sighting `json:"last_stray,omitzero"`
+	// StraysFrom is an offset before which every record has matched a row. It is nil while all have.
+	StraysFrom *int64 `json:"strays_from,omitempty"`
 }
 
 // sighting is where and when a record was written.
@@ -107,6 +109,9 @@ func (m *topicMark) blindBefore(t time.Time) {
 
 // noteStrays records that some of the records matched no row. Those from before since may have had their rows pruned.
 func (m *mark) noteStrays(records []*kgo.Record, since time.Time) {
+	if m.StraysFrom == nil {
+		m.StraysFrom = new(records[0].Offset)
+	}
 	last := records[len(records)-1]
 	if last.Timestamp.Before(since) {
 		return

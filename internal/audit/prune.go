@@ -55,17 +55,26 @@ type pruner struct {
 }
 
 // prune walks up from the lowest seq. Insert times rise with it, so it ends at the first page with only young rows.
+// After a row that Kafka lacks it keeps the next delivered one of the same aggregate: the proof that it was overtaken.
 func (p *pruner) prune(ctx context.Context, verified cursor.Set, before time.Time) error {
 	var old []int64
 	var sawYoung bool
-	return p.table.Walk(ctx, verified, cursor.Query{
-		Columns: fmt.Sprintf(`%s, coalesce(%s < @before, false)`, p.table.Seq(), p.table.CreatedAt()),
-		Args:    pgx.NamedArgs{"before": before},
+	lacking := map[int64]bool{} // by a hash of the aggregate
+	t, columns := p.table, p.table.Spec.Database.Outbox().Columns
+	return t.Walk(ctx, cursor.Through(verified.Last()), cursor.Query{
+		Columns: fmt.Sprintf(`%s, coalesce(%s < @before, false), hashtextextended(row(%s, %s)::text, 0)`,
+			t.Seq(), t.CreatedAt(), cursor.Column(columns.AggregateType), cursor.Column(columns.AggregateID)),
+		Args: pgx.NamedArgs{"before": before},
 		Scan: func(row pgx.CollectableRow) (int64, error) {
-			var seq int64
+			var seq, aggregate int64
 			var isOld bool
-			err := row.Scan(&seq, &isOld)
-			if sawYoung = sawYoung || !isOld; isOld {
+			err := row.Scan(&seq, &isOld, &aggregate)
+			switch sawYoung = sawYoung || !isOld; {
+			case !verified.Contains(seq):
+				lacking[aggregate] = true
+			case lacking[aggregate]:
+				delete(lacking, aggregate)
+			case isOld:
 				old = append(old, seq)
 			}
 			return seq, err
@@ -90,9 +99,6 @@ func (p *pruner) delete(ctx context.Context, seqs []int64) error {
 	args := t.Args(pgx.NamedArgs{"first": seqs[0], "last": seqs[len(seqs)-1], "seqs": cursor.Of(seqs...).String()})
 	var batch pgx.Batch
 	batch.Queue(cursor.FollowIndex)
-	if t.Spec.OwnsTable() {
-		batch.Queue(`update `+t.Table("audit")+` set pruned_through = greatest(pruned_through, @last) where `+cursor.Unchanged, args)
-	}
 	var deleted int64
 	batch.Queue(fmt.Sprintf(`delete from %s e where %s between @first::int8 and @last::int8 and %[2]s::int8 <@ @seqs::int8multirange and %s`,
 		t.Events(), t.Seq(), cursor.Unchanged), args).Exec(func(tag pgconn.CommandTag) error {

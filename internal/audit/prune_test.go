@@ -40,8 +40,8 @@ func TestOnlyOldRowsThatWereReadBackAreDeleted(t *testing.T) {
 	}
 
 	report := prune(t, o, audit.Options{})
-	assert.EqualValues(t, 9, report.Deleted)
-	assert.Equal(t, "{[1,4),[6,7),[14,18)}", seqs(o))
+	assert.EqualValues(t, 6, report.Deleted)
+	assert.Equal(t, "{[1,7),[13,18)}", seqs(o), "4, 5 and 13 are the next delivered rows of aggregates that Kafka lacks a row of")
 	assert.Equal(t, []int64{1, 2, 3}, []int64{report.Missing.PastRetention, report.Pending.PastRetention, report.Expired.PastRetention})
 	assert.Zero(t, prune(t, o, audit.Options{}).Deleted)
 }
@@ -113,5 +113,5 @@ func TestPruneWorksThroughPgBouncer(t *testing.T) {
 	o.Lose("seq = 9", nil)
 	o.Age("4 days")
 	assert.EqualValues(t, 1, prune(t, o, audit.Options{}).Missing.Count)
-	assert.Equal(t, "{[9,10)}", seqs(o))
+	assert.Equal(t, "{[9,10),[14,15)}", seqs(o), "the missing row, and the one that overtook it")
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/outbox/outbox/internal/cursor"
+	"github.com/outbox/outbox/internal/topics"
 )
 
 // namedIDs is how many ids a finding names.
@@ -27,6 +28,9 @@ type Report struct {
 	// Verified holds the rows that were read back, and seqs that no row has. It is good for Table only.
 	Verified cursor.Set   `json:"-"`
 	Table    cursor.Table `json:"-"`
+
+	// straysFrom has where each partition's records without a row begin.
+	straysFrom map[topics.Partition]int64
 }
 
 // Finding sums up the rows of one kind.

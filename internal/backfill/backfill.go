@@ -65,7 +65,14 @@ func Find(ctx context.Context, p *pipeline.Pipeline, wait time.Duration, o Optio
 		return Gap{}, err
 	}
 	g := Gap{Report: report, unsent: report.Missing.Seqs.Union(report.Pending.Seqs).Union(report.Expired.Seqs.Minus(delivered))}
-	g.Overtaken, err = findOvertaken(ctx, report, g.unsent, Filter{})
+	if g.Overtaken, err = findOvertaken(ctx, report, g.unsent, Filter{}); err != nil || g.Overtaken.Events == 0 {
+		return g, err
+	}
+	// A row that Kafka has after all is sent again: the copy breaks no order, and the audit reads it back.
+	forerun, err := report.Forerun(ctx, g.Overtaken.seqs, o.Read)
+	if err == nil && forerun.Runs() > 0 {
+		g.Overtaken, err = findOvertaken(ctx, report, g.unsent.Minus(forerun), Filter{})
+	}
 	return g, err
 }
 

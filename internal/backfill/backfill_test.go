@@ -65,8 +65,7 @@ func TestTheSameKeyOfAnotherTypeOvertakesNothing(t *testing.T) {
 func TestPruningHidesNoOvertaking(t *testing.T) {
 	t.Parallel()
 	o := deliverytest.Polling(t)
-	o.Insert("a", "{}")
-	o.Insert("a", "{}")
+	o.Fill(3, 1)
 	o.Lose("seq = 1", nil)
 	o.Age("4 days")
 	pruned, err := audit.New(o.Open()).Prune(t.Context(), audit.Options{})
@@ -76,6 +75,42 @@ func TestPruningHidesNoOvertaking(t *testing.T) {
 	result := run(t, o, backfill.Options{})
 	assert.Zero(t, result.Sent)
 	assert.EqualValues(t, 1, result.Overtaken.Events)
+}
+
+func TestPruningOtherAggregatesOvertakesNothing(t *testing.T) {
+	t.Parallel()
+	o := deliverytest.Polling(t)
+	late := o.Insert("committed after the slot was lost", "{}")
+	o.Insert("another", "{}")
+	o.Lose("seq = 1", nil)
+	o.Age("4 days")
+	pruned, err := audit.New(o.Open()).Prune(t.Context(), audit.Options{})
+	require.NoError(t, err)
+	require.EqualValues(t, 1, pruned.Deleted)
+
+	assert.Zero(t, run(t, o, backfill.Options{}).Overtaken.Events)
+	assert.Equal(t, []string{late}, o.Arrivals()["committed after the slot was lost"])
+}
+
+func TestARowThatIsEmittedAgainAfterARestoreIsNotOvertaken(t *testing.T) {
+	t.Parallel()
+	o := deliverytest.Polling(t)
+	first, second := o.Insert("a", "{}"), o.Insert("a", "{}")
+	o.Send()
+	o.Exec(`create table lost as select * from outbox.events; delete from outbox.events`)
+	_, err := audit.New(o.Open()).Verify(t.Context(), audit.Options{})
+	require.NoError(t, err)
+
+	// The audit has passed both records, and meets only the second one again.
+	o.Exec(`insert into outbox.events (id, aggregate_type, aggregate_id, event_type, payload)
+		select id, aggregate_type, aggregate_id, event_type, payload from lost order by seq`)
+	o.Lose("seq = 3", nil)
+
+	assert.Zero(t, run(t, o, backfill.Options{}).Overtaken.Events)
+	assert.Equal(t, []string{first, second}, o.Arrivals()["a"])
+	report, err := audit.New(o.Open()).Verify(t.Context(), audit.Options{})
+	require.NoError(t, err)
+	assert.Zero(t, report.Missing.Count+report.Pending.Count)
 }
 
 func TestExpiredRowsAreSentUnlessThePipelineDeliveredAfterThem(t *testing.T) {

@@ -34,7 +34,7 @@ type Aggregate struct {
 }
 
 // findOvertaken looks among the rows that are in unsent and meet the filter.
-// A row behind the pruner counts as overtaken, since the rows that would show it may be gone.
+// Others may delete from a mapped table, so there a row past its retention counts too: the rows that would show it may be gone.
 func findOvertaken(ctx context.Context, report audit.Report, unsent cursor.Set, f Filter) (Overtaken, error) {
 	found := Overtaken{Aggregates: []Aggregate{}}
 	if unsent.Runs() == 0 {
@@ -44,7 +44,7 @@ func findOvertaken(ctx context.Context, report audit.Report, unsent cursor.Set, 
 	columns := t.Spec.Database.Outbox().Columns
 	pruned := t.CreatedAt() + ` < @prune_before`
 	if t.Spec.OwnsTable() {
-		pruned = `e.seq < (select pruned_through from ` + t.Table("audit") + `)`
+		pruned = `false`
 	}
 	where, args := f.condition(t)
 	args["unsent"], args["verified"], args["first"] = unsent.String(), report.Verified.String(), unsent.First()

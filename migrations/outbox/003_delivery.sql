@@ -17,14 +17,12 @@ insert into {{.Schema}}.relay default values;
 -- The audit's checkpoint. The first three columns are written together, and hold only together.
 create table {{.Schema}}.audit (
     -- Rows that were read back from Kafka, and seqs that no row will ever have.
-    verified       int8multirange not null default '{}',
+    verified int8multirange not null default '{}',
     -- Rows that the relay has passed. One that is due and not verified is missing.
-    due            int8multirange not null default '{}',
+    due      int8multirange not null default '{}',
     -- How far each partition has been read.
-    topics         jsonb not null default '{}',
-    report         jsonb,
-    -- The highest seq that prune has deleted.
-    pruned_through bigint not null default 0
+    topics   jsonb not null default '{}',
+    report   jsonb
 );
 create unique index audit_has_one_row on {{.Schema}}.audit ((true));
 insert into {{.Schema}}.audit default values;
@@ -34,7 +32,7 @@ create function {{.Schema}}.forget_delivery() returns trigger
 language plpgsql security definer set search_path = pg_catalog, {{.Schema}}, pg_temp as $$
 begin
     update relay set published = '{}', term = term + 1, leader = null;
-    update audit set verified = '{}', due = '{}', report = null, pruned_through = 0;
+    update audit set verified = '{}', due = '{}', report = null;
     return null;
 end
 $$;
