@@ -38,22 +38,20 @@ func StopConnector(s *spec.Pipeline) Step {
 }
 
 // StartConnector returns the step that gets the connector running from any state.
-// A stopped one is started only if its stored offset fits the slot.
+// It is started only if its stored offset fits the slot.
 func StartConnector(s *spec.Pipeline) Step {
 	return connectorState("start", s, connectors.Running, func(ctx context.Context, r Runner) error {
 		status, err := r.Connect.Status(ctx, s.Connector())
 		if err != nil {
 			return err
 		}
-		switch status.State() {
-		case connectors.Failed:
-			err = r.Connect.Restart(ctx, s.Connector())
-		case connectors.Stopped:
-			err = r.offsetFitsSlot(ctx)
-		default:
-		}
-		if err != nil {
+		if err := r.offsetFitsSlot(ctx); err != nil {
 			return err
+		}
+		if status.State() == connectors.Failed {
+			if err := r.Connect.Restart(ctx, s.Connector()); err != nil {
+				return err
+			}
 		}
 		return r.Connect.Resume(ctx, s.Connector())
 	})
@@ -72,8 +70,9 @@ func (r Runner) offsetFitsSlot(ctx context.Context) error {
 	if err := cmp.Or(err, db.Err); err != nil {
 		return err
 	}
-	if fault := db.OffsetFault(r.Spec, offset); fault != "" {
-		return fmt.Errorf("the stored offset %s, so the connector stays stopped; outbox-ctl plan shows the way on", fault)
+	// A task that holds the slot has moved both on between our two reads, and starts from neither.
+	if fault := db.OffsetFault(r.Spec, offset); fault != "" && !db.Slot.Active() {
+		return fmt.Errorf("the stored offset %s, so the connector is not started; outbox-ctl plan shows the way on", fault)
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func createTopics(topics []topic) func(context.Context, Runner) error {
 				}
 			}
 		}
-		return r.awaitTopics(ctx, topics, func(t topic, found observe.Topic) bool { return found.Partitions > 0 })
+		return r.awaitTopics(ctx, topics, func(_ topic, found observe.Topic) bool { return found.Partitions > 0 })
 	}
 }
 

@@ -2,12 +2,12 @@
 package script
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -55,7 +55,8 @@ func Routes(s *spec.Pipeline) Script {
 	for _, aggregateType := range slices.Sorted(maps.Keys(s.Routes)) {
 		rows = append(rows, fmt.Sprintf("    (%s, %s)", literal(aggregateType), literal(s.Routes[aggregateType].Topic)))
 	}
-	sql := fmt.Sprintf(`insert into %s (aggregate_type, topic, max_event_bytes)
+	var sql strings.Builder
+	fmt.Fprintf(&sql, `insert into %s (aggregate_type, topic, max_event_bytes)
 select aggregate_type, topic, least(%d, (select max_event_bytes from %s)) from (values
 %s
 ) as route (aggregate_type, topic)
@@ -63,10 +64,10 @@ on conflict (aggregate_type) do nothing;
 `, name("routes"), s.MaxEventSize, name("pipeline"), strings.Join(rows, ",\n"))
 
 	for _, writer := range s.Database.Writers {
-		sql += fmt.Sprintf("\ngrant usage on schema %s to %s;\ngrant insert on %s to %[2]s;\n",
+		fmt.Fprintf(&sql, "\ngrant usage on schema %s to %s;\ngrant insert on %s to %[2]s;\n",
 			pgx.Identifier{s.Database.Schema}.Sanitize(), pgx.Identifier{writer}.Sanitize(), name("events"))
 	}
-	return Script{Name: "outbox_routes", SQL: sql, Repeatable: true}
+	return Script{Name: "outbox_routes", SQL: sql.String(), Repeatable: true}
 }
 
 // unsafe matches what ends a literal, or what a migration tool would take for its own placeholder or directive.
@@ -83,8 +84,8 @@ func literal(text string) string {
 // block quotes the body of a DO with a tag that it does not contain.
 func block(body string) string {
 	tag := ""
-	for strings.Contains(body, "$"+tag+"$") {
-		tag = cmp.Or(tag, "body") + "_"
+	for n := 1; strings.Contains(body, "$"+tag+"$"); n++ {
+		tag = "q" + strconv.Itoa(n)
 	}
 	return fmt.Sprintf("$%s$ %s $%[1]s$", tag, body)
 }
