@@ -47,6 +47,27 @@ func TestMigrateRunsConcurrentlyInOneSchemaOfAnyName(t *testing.T) {
 	assert.NoError(t, err)
 }
 
+// A hand-made Debezium connector leaves such a publication, under which PostgreSQL refuses to update or delete from a
+// table with no replica identity.
+func TestEveryTableWorksUnderAPublicationOfAllTables(t *testing.T) {
+	t.Parallel()
+	pool := stacktest.Pool(t, stacktest.Database(t))
+	_, err := pool.Exec(t.Context(), "create publication dbz_publication for all tables")
+	require.NoError(t, err)
+	for _, set := range []schema.Set{schema.Outbox("ours", "jsonb"), schema.Dedupe("ours"), schema.Idempotency("ours")} {
+		require.NoError(t, set.Migrate(t.Context(), pool))
+	}
+
+	rows, _ := pool.Query(t.Context(), "select tablename from pg_tables where schemaname = 'ours'") // CollectRows returns the error
+	tables, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	require.NoError(t, err)
+	require.Contains(t, tables, "pipeline")
+	for _, table := range tables {
+		_, err := pool.Exec(t.Context(), "delete from ours."+table+" where false")
+		assert.NoError(t, err)
+	}
+}
+
 func TestFailedMigrationLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	pool := stacktest.Pool(t, stacktest.Database(t))

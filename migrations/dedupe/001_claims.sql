@@ -78,3 +78,6 @@ end $$;
 create function {{.Schema}}.claim(group_name text, event_id uuid) returns boolean
 language sql
 return {{.Schema}}.claim(group_name, event_id::text);
+
+-- A publication FOR ALL TABLES, Debezium's default, forbids updates to a table that has no replica identity.
+alter table {{.Schema}}.dedupe_version replica identity full;

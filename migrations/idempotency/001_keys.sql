@@ -12,3 +12,6 @@ create table {{.Schema}}.keys (
 );
 
 create index keys_by_expiry on {{.Schema}}.keys (expires_at);
+
+-- A publication FOR ALL TABLES, Debezium's default, forbids updates to a table that has no replica identity.
+alter table {{.Schema}}.idempotency_version replica identity full;

@@ -108,3 +108,7 @@ $$;
 
 create trigger refuse_update before update on {{.Schema}}.events
 for each row execute function {{.Schema}}.refuse_update();
+
+-- A publication FOR ALL TABLES, Debezium's default, forbids updates to a table that has no replica identity.
+alter table {{.Schema}}.outbox_version replica identity full;
+alter table {{.Schema}}.pipeline replica identity full;

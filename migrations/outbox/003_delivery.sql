@@ -12,6 +12,7 @@ create table {{.Schema}}.relay (
     failure   text
 );
 create unique index relay_has_one_row on {{.Schema}}.relay ((true));
+alter table {{.Schema}}.relay replica identity full;
 insert into {{.Schema}}.relay default values;
 
 -- The audit's checkpoint. The first three columns are written together, and hold only together.
@@ -25,6 +26,7 @@ create table {{.Schema}}.audit (
     report   jsonb
 );
 create unique index audit_has_one_row on {{.Schema}}.audit ((true));
+alter table {{.Schema}}.audit replica identity full;
 insert into {{.Schema}}.audit default values;
 
 -- TRUNCATE can restart the sequence, and new rows would then pass for delivered.
