@@ -34,6 +34,7 @@ func decide(s *spec.Pipeline, f facts, options Options) *Plan {
 		return p.Plan
 	}
 
+	p.topicsAreFree()
 	p.migrations()
 	p.consumers()
 	// A connector that has no position to keep waits for its turn. Partitions can then grow with no relay to stop.

@@ -133,6 +133,35 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestOurTableDoesNotStartBesideAHandMadeOutboxOfTheSameTopic(t *testing.T) {
+	handMade := connectors.Desired(file(t, mappedTable, "connect: config: {slot.name: debezium}"))
+	second := connectors.Desired(file(t, "database: schema: second", "connect: config: {slot.name: second}"))
+	for name, c := range map[string]struct {
+		other   connectors.Config
+		route   string
+		filled  bool
+		refused bool
+	}{
+		"the same type":                    {handMade, "order: {topic: outbox.event.order}", false, true},
+		"its topic, under a new type":      {handMade, "sale: {topic: outbox.event.order}", true, true},
+		"a topic that it has never filled": {handMade, "sale: {topic: outbox.event.order}", false, false},
+		"a topic that it cannot reach":     {handMade, "order: {topic: orders}", true, false},
+		"another pipeline of ours":         {second, "order: {topic: outbox.event.order}", true, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, m := file(t, "routes: {"+c.route+"}"), newModel(t, 1)
+			m.Connect.Others["other"] = connectors.Connector{Config: c.other}
+			m.filled["outbox.event.order"], m.filled["orders"] = c.filled, c.filled
+			assert.Empty(t, m.plan(s, Reorder).Refusals)
+			if refusals := m.plan(s).Refusals; !c.refused {
+				assert.Empty(t, refusals)
+			} else if assert.Len(t, refusals, 1) {
+				assert.Equal(t, "topic_taken", refusals[0].Name)
+			}
+		})
+	}
+}
+
 func TestWhatIsNoDrift(t *testing.T) {
 	for name, meanwhile := range map[string]func(*model){
 		"a slot that is ahead of a running connector's last read offset": func(m *model) { m.Database.Slot.Confirmed = 990 },

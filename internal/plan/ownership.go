@@ -175,6 +175,34 @@ func (p planner) tableIsFree() bool {
 	return len(p.Refusals) == before
 }
 
+// topicsAreFree refuses to start our table beside a hand-made outbox of this database that feeds one of its topics.
+// While writers move from one table to the other, the two streams would race for each aggregate.
+func (p planner) topicsAreFree() {
+	if !p.s.OwnsTable() || p.established() {
+		return
+	}
+	for _, name := range p.others(func(connectors.Config) bool { return true }) {
+		router, routes := p.Connect.Others[name].Config.Router()
+		// A router that reads each row's topic from a column, as ours does, shows nothing of where it writes.
+		if !routes || router.Columns.AggregateType == "topic" {
+			continue
+		}
+		for _, aggregateType := range slices.Sorted(maps.Keys(p.s.Routes)) {
+			topic := p.s.Routes[aggregateType].Topic
+			theirs, known := router.Topic(aggregateType)
+			if _, reaches := router.Value(topic); known && theirs == topic || reaches && p.filled[topic] {
+				p.refuse(Refusal{
+					Name: "topic_taken", Allow: Reorder,
+					Reason: fmt.Sprintf("connector %s feeds topic %s from another outbox of this database: "+
+						"an aggregate's new events could overtake its old ones", name, topic),
+					Way: "forward that table's inserts, and destroy its connector first: see \"Moving to our table\" in docs/adopting.md",
+				})
+				break
+			}
+		}
+	}
+}
+
 // connector returns the pipeline's connector, or nil if there is none that we can see.
 func (p planner) connector() *connectors.Connector {
 	if p.Connect == nil {

@@ -44,8 +44,9 @@ func (p planner) routedTo(topic string) bool {
 // topicsAtStake names the topics for which the plan depends on whether they hold records.
 func topicsAtStake(s *spec.Pipeline, o *observe.Observation) (names []string) {
 	p := planner{facts: facts{Observation: o}, s: s}
+	takesOver := s.OwnsTable() && !p.established()
 	for _, t := range p.wantedTopics() {
-		if found, exists := o.Kafka.Topics[t.name]; exists && (found.Partitions != t.partitions || len(p.shrinks(t)) > 0) {
+		if found, exists := o.Kafka.Topics[t.name]; exists && (takesOver || found.Partitions != t.partitions || len(p.shrinks(t)) > 0) {
 			names = append(names, t.name)
 		}
 	}
