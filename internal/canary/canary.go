@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/outbox/outbox/internal/pipeline"
@@ -29,6 +30,9 @@ type Trip struct {
 func RoundTrip(ctx context.Context, p *pipeline.Pipeline) (Trip, error) {
 	trip := Trip{Topic: p.Spec.PingTopic()}
 	reader, err := readFromNow(ctx, p)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return trip, fmt.Errorf("topic %s does not exist; run: outbox-ctl apply", trip.Topic)
+	}
 	if err != nil {
 		return trip, fmt.Errorf("read topic %s: %w", trip.Topic, err)
 	}

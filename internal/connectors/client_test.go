@@ -225,4 +225,10 @@ func TestRootCause(t *testing.T) {
 	} {
 		assert.Equal(t, want, rootCause(trace))
 	}
+
+	const lostPosition = "io.debezium.DebeziumException: The connector is trying to read change stream starting at PostgresOffsetContext " +
+		"[sourceInfo=source_info[server='shop'db='shop', lsn=LSN{0/2684070}, lastCommitLsn=LSN{0/2683AF0}], transactionContext=" +
+		"TransactionContext [totalEventCount=0]], but this is no longer available on the server." + snapshotAdvice
+	assert.Equal(t, "DebeziumException: The connector is trying to read change stream starting at 0/2684070, "+
+		"but this is no longer available on the server.", rootCause(lostPosition+frames))
 }

@@ -78,7 +78,12 @@ var (
 	frame = regexp.MustCompile(`^\s+(at \S+\(|\.\.\. \d+ (more|common frames)|(Suppressed|Caused by): )`)
 	// javaPackage matches the package of the class at the start of an exception's text.
 	javaPackage = regexp.MustCompile(`^([a-z_]\w*\.)+`)
+	// offsetDump matches the 700 characters in which Debezium prints a position.
+	offsetDump = regexp.MustCompile(`PostgresOffsetContext \[.*?\blsn=LSN\{([^}]*)\}.*\]`)
 )
+
+// snapshotAdvice is Debezium's answer to a lost position. Followed, it sends the whole table again in no order.
+const snapshotAdvice = " Reconfigure the connector to use a snapshot mode when needed."
 
 // rootCause reduces a Java stack trace to one line: its innermost exception that has a message.
 func rootCause(trace string) string {
@@ -92,5 +97,6 @@ func rootCause(trace string) string {
 			cause = text
 		}
 	}
+	cause = offsetDump.ReplaceAllString(strings.TrimSuffix(cause, snapshotAdvice), "$1")
 	return hideEmbedded(javaPackage.ReplaceAllString(cause, ""))
 }

@@ -37,6 +37,11 @@ func TestPing(t *testing.T) {
 	assert.Contains(t, lost.Stdout, "did not reach")
 }
 
+func TestPingBeforeApply(t *testing.T) {
+	t.Parallel()
+	assert.Contains(t, stacktest.NewPipeline(t).Ctl("ping").Stderr, "does not exist; run: outbox-ctl apply")
+}
+
 func TestTail(t *testing.T) {
 	t.Parallel()
 	o := operate(t, stacktest.Apply(t, "routes: {refund: {topic: $NAME.order, partitions: 3}, payment: {topic: $NAME.payment, partitions: 1}}"))
