@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
 	"github.com/outbox/outbox/internal/check"
@@ -126,5 +127,6 @@ func diagnosisText(r health.Report) string {
 	if len(passed) == 0 {
 		return checksText(findings)
 	}
-	return checksText(findings) + severityLabels[check.OK] + "  " + terminal.Faint.Render(strings.Join(passed, ", "))
+	names := strings.ReplaceAll(ansi.Wordwrap(strings.Join(passed, ", "), 100, ""), "\n", "\n      ")
+	return checksText(findings) + severityLabels[check.OK] + "  " + names
 }

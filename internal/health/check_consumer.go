@@ -103,7 +103,9 @@ func (d *diagnosis) deadLettersCheck(group string, store *deadletter.Summary) ch
 		return check.Pass(name, "group "+group+" has no dead letters")
 	}
 	flag := " --group " + shellWord(group)
-	return check.Warn(name, fmt.Sprintf("group %s has %s, the oldest for %s, holding back %s",
-		group, Count(store.Dead, "dead letter"), seconds(d.now.Sub(store.OldestDead)), Count(store.Held, "later event")),
-		d.command("dlt list"+flag)+"\n"+d.command("dlt replay"+flag, "once the cause is gone"))
+	cause := fmt.Sprintf("group %s has %s, the oldest for %s", group, Count(store.Dead, "dead letter"), seconds(d.now.Sub(store.OldestDead)))
+	if store.Held > 0 {
+		cause += ", holding back " + Count(store.Held, "later event")
+	}
+	return check.Warn(name, cause, d.command("dlt list"+flag)+"\n"+d.command("dlt replay"+flag, "once the cause is gone"))
 }

@@ -40,7 +40,7 @@ func (p Pipeline) Plots() []Plot {
 	}
 	return slices.DeleteFunc([]Plot{
 		draw[health.Seconds]("Lag", 1, figure{"oldest unpublished", t.Waiting}, figure{"slowest group", t.ConsumerLag}),
-		draw[health.Rate]("Rate", 1, figure{"written", t.Written}, figure{"published", t.Published}, figure{"consumed", t.Consumed}),
+		draw[health.Rate]("Rate", 1, figure{"written", t.Written}, figure{"published", t.Published}, figure{"consumed, all groups", t.Consumed}),
 		wal,
 	}, func(p Plot) bool { return len(p.Lines) == 0 })
 }
