@@ -94,7 +94,7 @@ func (d *diagnosis) acceptGap(group string, g *observe.Group) string {
 	if g.Store == nil || len(g.Store.Positions) == 0 {
 		return "reset the group's offsets in Kafka; " + resend
 	}
-	return d.command("seek --group "+shellWord(group)+" --accept-gap", resend)
+	return d.command("seek --group "+check.ShellWord(group)+" --accept-gap", resend)
 }
 
 func (d *diagnosis) deadLettersCheck(group string, store *deadletter.Summary) check.Result {
@@ -102,7 +102,7 @@ func (d *diagnosis) deadLettersCheck(group string, store *deadletter.Summary) ch
 	if store.Dead == 0 {
 		return check.Pass(name, "group "+group+" has no dead letters")
 	}
-	flag := " --group " + shellWord(group)
+	flag := " --group " + check.ShellWord(group)
 	cause := fmt.Sprintf("group %s has %s, the oldest for %s", group, Count(store.Dead, "dead letter"), seconds(d.now.Sub(store.OldestDead)))
 	if store.Held > 0 {
 		cause += ", holding back " + Count(store.Held, "later event")

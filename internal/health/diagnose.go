@@ -124,18 +124,9 @@ func (d *diagnosis) cause(stage Stage, result check.Result) {
 func (d *diagnosis) command(words string, comment ...string) string {
 	line := "outbox-ctl " + words
 	if file := d.spec.File(); file != "" && file != spec.DefaultFile {
-		line += " -f " + shellWord(file)
+		line += " -f " + check.ShellWord(file)
 	}
 	return strings.Join(append([]string{line}, comment...), "  # ")
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:@=+-]+$`)
-
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // some lists the first few names, since a pipeline may have hundreds.
