@@ -42,7 +42,9 @@ func (a *app) watchStatus(ctx context.Context, pipelines []*pipeline.Pipeline, o
 			histories[i].Add(report)
 			t := histories[i].Trend()
 			frame := watched{report, lastRate(t.Written), lastRate(t.Published), lastRate(t.Consumed), t.UntilCap}
-			err := show(a, frame, func(watched) string { return gapBefore(shown) + stagesText(report) + trendText(t) + diagnosisText(report) })
+			err := show(a, frame, func(watched) string {
+				return gapBefore(shown) + stagesText(report) + trendText(t) + diagnosisText(report)
+			})
 			if shown++; err != nil {
 				return err
 			}
