@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"os/exec"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -36,14 +38,12 @@ func TestPartitionsGrowUnderTrafficAndKeepTheOrderOfEffects(t *testing.T) {
 			_, err := p.DB.Exec(t.Context(), "create table effects (n serial, key text, payload text)")
 			require.NoError(t, err)
 
-			// The consumer lags, so that keys would overtake themselves if apply did not wait for it.
 			consumer, err := dedupe.New(stacktest.Pool(t, p.DatabaseURL), dedupe.Config{
 				Brokers: stacktest.Brokers(t), Group: p.Name, Topics: []string{p.Topic},
 				Kafka: []kgo.Opt{kgo.MetadataMinAge(100 * time.Millisecond), kgo.MetadataMaxAge(200 * time.Millisecond)}, // finds new partitions at once
 			})
 			require.NoError(t, err)
 			dedupe.Handle(consumer, "OrderCreated", func(ctx context.Context, tx dedupe.Tx, e dedupe.Event[json.Number]) error {
-				time.Sleep(20 * time.Millisecond)
 				_, err := tx.Exec(ctx, "insert into effects (key, payload) values ($1, $2)", e.AggregateID, e.Payload.String())
 				return err
 			})
@@ -57,10 +57,13 @@ func TestPartitionsGrowUnderTrafficAndKeepTheOrderOfEffects(t *testing.T) {
 				return n
 			}
 			stacktest.Eventually(t, "events in the topic", func() bool { return filled() == 1 })
-			background(t, func(ctx context.Context) { assert.NoError(t, consumer.Run(ctx)) })
 
+			// The group starts late, so that keys would overtake themselves if apply did not wait for it.
 			p.Edit("routes: {order: {partitions: 5}}")
-			p.Must("apply", "--yes", "--allow", "more-partitions")
+			apply := stacktest.Start(t, exec.Command(stacktest.Binary(t, "cmd/outbox-ctl"), "apply", "--yes", "--allow", "more-partitions", "-f", p.File))
+			apply.Await("the wait for the group", func(r stacktest.Result) bool { return strings.Contains(r.Stderr, "waiting for group "+p.Name) })
+			background(t, func(ctx context.Context) { assert.NoError(t, consumer.Run(ctx)) })
+			require.Zero(t, apply.Wait().Status)
 			stacktest.Eventually(t, "events in the new partitions", func() bool { return filled() > 1 })
 			written, effects := stop(), map[string][]string{}
 
