@@ -10,9 +10,9 @@ import (
 	"github.com/outbox/outbox/internal/spec"
 )
 
-// PutConnector returns the step, if one is needed, that gives the connector its config. A new one is left stopped.
+// putConnector returns the step, if one is needed, that gives the connector its config. A new one is left stopped.
 // s must have gone through Sized, and stored is nil where there is no connector.
-func PutConnector(s *spec.Pipeline, stored *connectors.Connector) []Step {
+func putConnector(s *spec.Pipeline, stored *connectors.Connector) []Step {
 	name, config := s.Connector(), connectors.Desired(s)
 	change, put := Change{Action: Create, Kind: "connector", Name: name}, (*connectors.Client).Create
 	var old connectors.Config
@@ -30,8 +30,8 @@ func PutConnector(s *spec.Pipeline, stored *connectors.Connector) []Step {
 	return []Step{step}
 }
 
-// StopConnector returns the step that ends the connector's task.
-func StopConnector(s *spec.Pipeline) Step {
+// stopConnector returns the step that ends the connector's task.
+func stopConnector(s *spec.Pipeline) Step {
 	return connectorState("stop", s, connectors.Stopped, func(ctx context.Context, r Runner) error {
 		return r.Connect.Stop(ctx, s.Connector())
 	})
@@ -58,7 +58,7 @@ func StartConnector(s *spec.Pipeline) Step {
 }
 
 func connectorState(verb string, s *spec.Pipeline, to connectors.State, do func(context.Context, Runner) error) Step {
-	step := titled(verb, []Change{{Update, "connector", s.Connector(), []Setting{Added("state", to)}}})
+	step := titled(verb, []Change{{Update, "connector", s.Connector(), []Setting{added("state", to)}}})
 	step.Do = do
 	return step
 }
@@ -77,8 +77,8 @@ func (r Runner) offsetFitsSlot(ctx context.Context) error {
 	return nil
 }
 
-// ForgetOffsets returns the step that has the stopped connector start from its slot.
-func ForgetOffsets(s *spec.Pipeline) Step {
+// forgetOffsets returns the step that has the stopped connector start from its slot.
+func forgetOffsets(s *spec.Pipeline) Step {
 	return Step{Title: "remove any stored offset of connector " + s.Connector(), Do: func(ctx context.Context, r Runner) error {
 		offsets, err := r.Connect.Offsets(ctx, s.Connector())
 		if err != nil || len(offsets) == 0 {
@@ -106,12 +106,12 @@ func (p planner) removeStream() {
 		return
 	}
 	if p.connector() != nil {
-		p.Add(ForgetOffsets(p.s), deleteConnector(p.s))
+		p.Add(forgetOffsets(p.s), deleteConnector(p.s))
 	} else {
 		p.needsIdleSlot("it can be dropped")
 	}
 	if db.Slot != nil && db.Slot.Database == db.Name {
-		p.Add(DropSlot(p.s))
+		p.Add(dropSlot(p.s))
 		if p.Connect == nil {
 			p.Notef("connector %s and its offsets are out of reach: remove them where it ran, if that still exists", p.s.Connector())
 		}

@@ -23,9 +23,9 @@ func (p planner) consumers() {
 		changes := migrationChanges(group+"/"+observe.ConsumerSchema, p.dedupeMigrations[min(found.Migrations, len(p.dedupeMigrations)):])
 		switch from, to := spec.Duration(found.Retention), p.s.Consumers[group].Retention; {
 		case from == 0:
-			changes = append(changes, Change{Create, "group", group, []Setting{Added("retention", to)}})
+			changes = append(changes, Change{Create, "group", group, []Setting{added("retention", to)}})
 		case time.Duration(from-to).Abs() >= time.Microsecond:
-			changes = append(changes, Change{Update, "group", group, []Setting{Changed("retention", from, to)}})
+			changes = append(changes, Change{Update, "group", group, []Setting{changed("retention", from, to)}})
 		}
 		if len(changes) > 0 {
 			p.Add(Step{Title: "prepare the database of group " + group, Changes: changes, Do: prepareConsumer(group)})

@@ -40,7 +40,7 @@ func decide(s *spec.Pipeline, f facts, options Options) *Plan {
 	// A connector that has no position to keep waits for its turn. Partitions can then grow with no relay to stop.
 	idle := s.Database != nil && !p.established()
 	if idle {
-		p.stopConnector()
+		p.ensureStopped()
 	}
 	p.topics()
 	if s.Database == nil {

@@ -124,7 +124,7 @@ func (p planner) endRelay() {
 		p.Add(suspendPolling())
 		resume = append(resume, setRelay(observe.NoRelay, spec.Polling))
 	}
-	p.stopConnector()
+	p.ensureStopped()
 	if stored := p.connector(); stored != nil && stored.Status.State() == connectors.Running {
 		resume = append(resume, StartConnector(p.s))
 	}

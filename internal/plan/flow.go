@@ -40,8 +40,8 @@ func (r Runner) Apply(ctx context.Context, p *Plan, options Options) error {
 	})
 }
 
-// AwaitFlow returns the step that ends once the running connector has shown that events get through.
-func AwaitFlow() Step {
+// awaitFlow returns the step that ends once the running connector has shown that events get through.
+func awaitFlow() Step {
 	return Step{Title: "wait until events flow", Do: func(ctx context.Context, r Runner) error { return r.awaitFlow(ctx, true) }}
 }
 

@@ -71,10 +71,10 @@ func (g grant) statements(db *spec.Database) (statements []string) {
 func (g grant) change(s *spec.Pipeline) Change {
 	change := Change{Action: Update, Kind: "grant", Name: "to " + g.role}
 	if g.usage {
-		change.Settings = append(change.Settings, Added("schema "+s.Database.Schema, "USAGE"))
+		change.Settings = append(change.Settings, added("schema "+s.Database.Schema, "USAGE"))
 	}
 	if g.insert {
-		change.Action, change.Settings = Create, append(change.Settings, Added("table "+table(s), "INSERT"))
+		change.Action, change.Settings = Create, append(change.Settings, added("table "+table(s), "INSERT"))
 	}
 	if len(g.revoke) > 0 {
 		change.Settings = append(change.Settings, Setting{Key: "table " + table(s), From: new(strings.Join(g.revoke, ", "))})

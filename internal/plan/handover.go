@@ -60,7 +60,7 @@ func setRelay(from, to spec.Relay) Step {
 	}
 	return Step{
 		Title:   title,
-		Changes: []Change{{Update, "relay", string(to), []Setting{Changed("publisher", from, to)}}},
+		Changes: []Change{{Update, "relay", string(to), []Setting{changed("publisher", from, to)}}},
 		Do: func(ctx context.Context, r Runner) error {
 			_, err := r.DB.Exec(ctx, "update "+r.Table("pipeline")+" set relay = $1", string(to))
 			return err

@@ -40,7 +40,7 @@ func (p planner) growth() []Step {
 			})
 		}
 		growing, names = append(growing, t), append(names, t.name)
-		changes = append(changes, Change{Update, "topic", t.name, []Setting{Changed("partitions", found.Partitions, t.partitions)}})
+		changes = append(changes, Change{Update, "topic", t.name, []Setting{changed("partitions", found.Partitions, t.partitions)}})
 	}
 	if len(growing) == 0 {
 		return nil
@@ -63,7 +63,7 @@ func (p planner) growLive() {
 		stop, resume = suspendPolling(), toPolling(observe.NoRelay)
 	case p.Connect != nil:
 		// Unlike a paused task, a stopped one has sent all that it will, and forgets the number of partitions.
-		stop, resume = StopConnector(p.s), []Step{StartConnector(p.s)}
+		stop, resume = stopConnector(p.s), []Step{StartConnector(p.s)}
 	default:
 		p.needsIdleSlot("partitions can be added")
 		p.Add(steps...)

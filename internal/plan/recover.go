@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/outbox/outbox/internal/backfill"
-	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/pipeline"
@@ -78,9 +77,9 @@ func decideRecovery(s *spec.Pipeline, f facts, offsetFault string, loss Loss) *P
 	// WAL that cannot be decoded, such as from a time without the publication, holds a slot up for good.
 	// A mapped table's slot may be the only copy of rows that are deleted at once.
 	if db := p.Database; s.OwnsTable() && loss.Stuck && len(topics) == 0 && db.Slot != nil && p.connectorTries() {
-		p.Add(DropSlot(s))
-		p.Add(PutPublication(s, db)...)
-		p.Add(CreateSlot(s, db))
+		p.Add(dropSlot(s))
+		p.Add(putPublication(s, db)...)
+		p.Add(createSlot(s, db))
 	} else {
 		p.renewSlot()
 	}
@@ -91,8 +90,8 @@ func decideRecovery(s *spec.Pipeline, f facts, offsetFault string, loss Loss) *P
 		if stored := p.connector(); stored != nil {
 			p.keepsOrder(stored.Config)
 		}
-		p.Add(PutConnector(Sized(s, p.Observation), p.connector())...)
-		p.Add(ForgetOffsets(s))
+		p.Add(putConnector(Sized(s, p.Observation), p.connector())...)
+		p.Add(forgetOffsets(s))
 	}
 	// Only now: a task that was blocked on a deleted topic would have sent its newer events first.
 	p.Add(topics...)
@@ -101,16 +100,14 @@ func decideRecovery(s *spec.Pipeline, f facts, offsetFault string, loss Loss) *P
 		p.Add(setRelay(observe.NoRelay, spec.Debezium))
 	}
 	if p.Connect != nil {
-		p.Add(StartConnector(s), AwaitFlow())
+		p.Add(StartConnector(s), awaitFlow())
 	}
 	return p.Plan
 }
 
 // mayRecover refuses a pipeline that is not this file's, or was never applied.
 func (p *planner) mayRecover() bool {
-	for _, failed := range p.lint.With(check.Failure) {
-		p.refuse(Refusal{Name: failed.Name, Reason: failed.Cause, Way: failed.Fix})
-	}
+	p.Refusals = Unready(p.s.Name, p.lint).Refusals
 	// After a failover the database has another address and may have no slot. The plan shows the new address.
 	if stored := p.connector(); stored != nil && p.sameDatabaseName(stored.Config) && !p.trial.elsewhere {
 		p.Allow = []Risk{OtherDatabase}

@@ -37,14 +37,14 @@ func (p planner) ownerChanges() []Change {
 	owner, limit := p.Database.Owner, int(Sized(p.s, p.Observation).MaxEventSize)
 	change := Change{Action: Update, Kind: "pipeline", Name: p.s.Name}
 	if owner == nil {
-		change.Action, change.Settings = Create, []Setting{Added("table", table(p.s)), Added("max_event_size", limit)}
+		change.Action, change.Settings = Create, []Setting{added("table", table(p.s)), added("max_event_size", limit)}
 		return []Change{change}
 	}
 	if owner.Name != p.s.Name {
-		change.Settings = append(change.Settings, Changed("name", owner.Name, p.s.Name))
+		change.Settings = append(change.Settings, changed("name", owner.Name, p.s.Name))
 	}
 	if owner.MaxEventBytes < limit {
-		change.Settings = append(change.Settings, Changed("max_event_size", owner.MaxEventBytes, limit))
+		change.Settings = append(change.Settings, changed("max_event_size", owner.MaxEventBytes, limit))
 	}
 	if change.Settings == nil {
 		return nil
@@ -57,20 +57,20 @@ func (p planner) routeChange(aggregateType string) (Change, bool) {
 	change := Change{Action: Update, Kind: "route", Name: aggregateType}
 	stored, exists := p.Database.Routes[aggregateType]
 	if !exists {
-		change.Action, change.Settings = Create, []Setting{Added("topic", topic)}
+		change.Action, change.Settings = Create, []Setting{added("topic", topic)}
 		return change, true
 	}
 	if stored.Topic != topic {
-		change.Settings = append(change.Settings, Changed("topic", stored.Topic, topic))
+		change.Settings = append(change.Settings, changed("topic", stored.Topic, topic))
 		if aggregateType != spec.PingRoute {
 			p.refuseMove(move{aggregateType, stored.Topic, topic}.String())
 		}
 	}
 	if stored.MaxEventBytes != limit {
-		change.Settings = append(change.Settings, Changed("max_event_size", stored.MaxEventBytes, limit))
+		change.Settings = append(change.Settings, changed("max_event_size", stored.MaxEventBytes, limit))
 	}
 	if !stored.TopicMade {
-		change.Settings = append(change.Settings, Changed("topic_made", false, true))
+		change.Settings = append(change.Settings, changed("topic_made", false, true))
 	}
 	return change, change.Settings != nil
 }

@@ -14,14 +14,14 @@ import (
 // failoverSlots is the first version of PostgreSQL that can copy a slot to its standbys.
 const failoverSlots = 170000
 
-// PutPublication returns the step, if one is needed, that makes the publication carry the table's inserts.
+// putPublication returns the step, if one is needed, that makes the publication carry the table's inserts.
 // A mapped table's publication is changed only if it is faulty, and then keeps what else it carries.
-func PutPublication(s *spec.Pipeline, db *observe.Database) []Step {
+func putPublication(s *spec.Pipeline, db *observe.Database) []Step {
 	name, events := quoted(s.Publication()), pgx.Identifier{s.Database.Schema, s.Database.Outbox().Name}.Sanitize()
 	// Deletes would only be decoded to be dropped, and are refused on a table without a key. Without the root's
 	// name, the rows of a partitioned table would not pass the connector's filter.
 	const options = "(publish = 'insert', publish_via_partition_root = true)"
-	change := Change{Create, "publication", s.Publication(), []Setting{Added("table", table(s)), Added("publish", "insert")}}
+	change := Change{Create, "publication", s.Publication(), []Setting{added("table", table(s)), added("publish", "insert")}}
 	statements := []string{"create publication " + name + " for table " + events + " with " + options}
 
 	switch found, faulty := db.Publication, db.PublicationFault(s) != ""; {
@@ -52,16 +52,16 @@ func dropPublication(s *spec.Pipeline) Step {
 	return step
 }
 
-// CreateSlot returns the step that makes the pipeline's slot, unless it exists. Once the step has ended, every
+// createSlot returns the step that makes the pipeline's slot, unless it exists. Once the step has ended, every
 // transaction has either committed before it or will be in the slot. The publication must exist by then.
-func CreateSlot(s *spec.Pipeline, db *observe.Database) Step {
+func createSlot(s *spec.Pipeline, db *observe.Database) Step {
 	plugin := "pgoutput"
 	if s.Connect.AsWritten && strings.TrimSpace(s.Connect.Config["plugin.name"]) != plugin {
 		plugin = "decoderbufs" // Debezium's default
 	}
-	create, settings := "select pg_create_logical_replication_slot($1, $2)", []Setting{Added("plugin", plugin)}
+	create, settings := "select pg_create_logical_replication_slot($1, $2)", []Setting{added("plugin", plugin)}
 	if db.Version >= failoverSlots {
-		create, settings = "select pg_create_logical_replication_slot($1, $2, failover => true)", append(settings, Added("failover", true))
+		create, settings = "select pg_create_logical_replication_slot($1, $2, failover => true)", append(settings, added("failover", true))
 	}
 	step := titled("create", []Change{{Create, "slot", s.Slot(), settings}})
 	step.Do = func(ctx context.Context, r Runner) error {
@@ -92,8 +92,8 @@ func (r Runner) slotBlockers(ctx context.Context) (string, error) {
 	return "the transactions that were open when the slot was created" + oldest, err
 }
 
-// DropSlot returns the step that drops the pipeline's slot once its reader, which has been stopped, lets go.
-func DropSlot(s *spec.Pipeline) Step {
+// dropSlot returns the step that drops the pipeline's slot once its reader, which has been stopped, lets go.
+func dropSlot(s *spec.Pipeline) Step {
 	step := titled("drop", []Change{{Action: Delete, Kind: "slot", Name: s.Slot()}})
 	step.Do = func(ctx context.Context, r Runner) error {
 		return r.Await(ctx, func() (string, error) {

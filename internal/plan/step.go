@@ -75,11 +75,11 @@ type Setting struct {
 	To   *string `json:"to"`
 }
 
-// Added is a setting that had no value before.
-func Added[T any](key string, to T) Setting { return Setting{Key: key, To: new(fmt.Sprint(to))} }
+// added is a setting that had no value before.
+func added[T any](key string, to T) Setting { return Setting{Key: key, To: new(fmt.Sprint(to))} }
 
-// Changed is a setting that gets another value.
-func Changed[T any](key string, from, to T) Setting {
+// changed is a setting that gets another value.
+func changed[T any](key string, from, to T) Setting {
 	return Setting{Key: key, From: new(fmt.Sprint(from)), To: new(fmt.Sprint(to))}
 }
 

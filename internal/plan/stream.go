@@ -74,8 +74,8 @@ func (p planner) startOwn() {
 	p.standStill()
 	p.renewSlot()
 	if p.Connect != nil {
-		p.Add(PutConnector(Sized(p.s, p.Observation), p.connector())...)
-		p.Add(ForgetOffsets(p.s))
+		p.Add(putConnector(Sized(p.s, p.Observation), p.connector())...)
+		p.Add(forgetOffsets(p.s))
 	}
 	p.Add(toDebezium(db.Relay())...)
 	p.start()
@@ -96,13 +96,13 @@ func (p planner) startMapped() {
 	}
 	p.standStill()
 	if broken && p.connector() != nil {
-		p.Add(ForgetOffsets(p.s))
+		p.Add(forgetOffsets(p.s))
 	}
 	p.renewSlot()
 	if p.Connect != nil {
-		p.Add(PutConnector(Sized(p.s, p.Observation), p.connector())...)
+		p.Add(putConnector(Sized(p.s, p.Observation), p.connector())...)
 		if slices.Contains(p.Allow, Gap) && p.connector() == nil {
-			p.Add(ForgetOffsets(p.s))
+			p.Add(forgetOffsets(p.s))
 		}
 	}
 	p.start()
@@ -117,11 +117,11 @@ func (p planner) standStill() {
 	if p.Connect == nil {
 		p.needsIdleSlot("the pipeline can be started afresh")
 	}
-	p.stopConnector()
+	p.ensureStopped()
 }
 
-func (p planner) stopConnector() {
-	stop, stored := StopConnector(p.s), p.connector()
+func (p planner) ensureStopped() {
+	stop, stored := stopConnector(p.s), p.connector()
 	planned := slices.ContainsFunc(p.Steps, func(step Step) bool { return step.Title == stop.Title })
 	if stored != nil && stored.Status.State() != connectors.Stopped && !planned {
 		p.Add(stop)
@@ -149,11 +149,11 @@ func (p planner) renewSlot() {
 	faulty := db.PublicationFault(p.s) != ""
 	sound := db.Slot != nil && !db.Slot.Lost() && !faulty
 	if db.Slot != nil && !sound {
-		p.Add(DropSlot(p.s))
+		p.Add(dropSlot(p.s))
 	}
-	p.Add(PutPublication(p.s, db)...)
+	p.Add(putPublication(p.s, db)...)
 	if !sound || db.Slot.Confirmed == 0 {
-		p.Add(CreateSlot(p.s, db))
+		p.Add(createSlot(p.s, db))
 	}
 }
 
@@ -165,12 +165,12 @@ func (p planner) start() {
 
 // keepStreaming changes a pipeline whose position is sound.
 func (p planner) keepStreaming() {
-	p.Add(PutPublication(p.s, p.Database)...)
+	p.Add(putPublication(p.s, p.Database)...)
 	if p.Connect == nil {
 		return
 	}
 	stored := p.connector()
-	p.Add(PutConnector(Sized(p.s, p.Observation), stored)...)
+	p.Add(putConnector(Sized(p.s, p.Observation), stored)...)
 	if stored == nil {
 		p.start()
 		return
@@ -178,7 +178,7 @@ func (p planner) keepStreaming() {
 	p.keepsOrder(stored.Config)
 	if state := stored.Status.State(); state != connectors.Running {
 		step := StartConnector(p.s)
-		step.Changes[0].Settings = []Setting{Changed("state", state, connectors.Running)}
+		step.Changes[0].Settings = []Setting{changed("state", state, connectors.Running)}
 		p.Add(step)
 	}
 }
@@ -189,6 +189,6 @@ func (p planner) polling() {
 		p.Add(toPolling(from)...)
 		p.Notef("events flow while this runs: outbox-ctl serve")
 	}
-	p.stopConnector()
+	p.ensureStopped()
 	p.removeStream()
 }

@@ -106,11 +106,7 @@ func (p planner) deadLetterTopic(group, source string) topic {
 	return wantTopic(p.s, p.Kafka, record.DeadLetterTopic(source, group), partitions, p.s.Consumers[group].Retention, limit)
 }
 
-// CreateTopics returns the step, if one is needed, that makes the file's missing topics.
-func CreateTopics(s *spec.Pipeline, o *observe.Observation) []Step {
-	return planner{facts: facts{Observation: o}, s: s}.createTopics()
-}
-
+// createTopics returns the step, if one is needed, that makes the file's missing topics.
 func (p planner) createTopics() []Step {
 	var missing []topic
 	var changes []Change
@@ -118,10 +114,10 @@ func (p planner) createTopics() []Step {
 		if _, exists := p.Kafka.Topics[t.name]; exists {
 			continue
 		}
-		settings := []Setting{Added("partitions", t.partitions), Added("replicas", t.replicas)}
+		settings := []Setting{added("partitions", t.partitions), added("replicas", t.replicas)}
 		config := t.config()
 		for _, setting := range slices.Sorted(maps.Keys(config)) {
-			settings = append(settings, Added(setting, config[setting]))
+			settings = append(settings, added(setting, config[setting]))
 		}
 		missing, changes = append(missing, t), append(changes, Change{Create, "topic", t.name, settings})
 	}
@@ -162,9 +158,9 @@ func (t topic) differences(found observe.Topic) (settings []Setting) {
 		least, isBound := t.atLeast[setting]
 		switch to := config[setting]; {
 		case isExact && !known:
-			settings = append(settings, Added(setting, to))
+			settings = append(settings, added(setting, to))
 		case isExact && !sameValue(from, to), !isExact && isBound && found.Number(setting) < least:
-			settings = append(settings, Changed(setting, from, to))
+			settings = append(settings, changed(setting, from, to))
 		}
 	}
 	return settings
