@@ -1,6 +1,8 @@
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 COMPOSE ?= docker compose
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 # Go's cache cannot see the servers, hence -count=1. The tests mostly wait, so more run at once than there are cores.
 GO_TEST := go test -race -count=1 -timeout=20m -parallel=6
@@ -8,13 +10,16 @@ GO_TEST := go test -race -count=1 -timeout=20m -parallel=6
 # Debian puts pgbouncer here.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: help build demo bench bench-quick chaos soak test test-short test-schema test-containers lint lint-compose bin/onstack
+.PHONY: help build dist demo bench bench-quick chaos soak test test-short test-schema test-install test-containers lint lint-compose bin/onstack
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/outbox-ctl
 	go build -o bin/ ./cmd/outbox-ctl
+
+dist: ## Build static archives of outbox-ctl, with checksums, in dist
+	scripts/dist '$(VERSION)' $(PLATFORMS)
 
 demo: ## Run the shop example on a local stack, break it, and check the books
 	@scripts/prerequisites demo
@@ -33,6 +38,10 @@ test-short: ## Run the tests that need no server
 
 test-schema: bin/onstack ## Run the schema and apply tests, such as on the older PostgreSQL in OUTBOX_PG_BIN
 	bin/onstack sh -c '$(GO_TEST) ./internal/schema/... ./internal/plan/... && cd test && $(GO_TEST) ./integration/ctl/...'
+
+test-install: dist ## Install from the archive and from a git URL, and run from an empty folder
+	@scripts/prerequisites demo
+	test/install/check '$(VERSION)'
 
 test-containers: ## Run the integration tests with the shared servers in Docker
 	cd test && go run ./cmd/oncontainers $(GO_TEST) ./integration/...
