@@ -1,12 +1,17 @@
 // Package dedupe consumes events from Kafka and applies each one's database effects once, in its aggregate's order.
 //
-//	if err := dedupe.Migrate(ctx, pool); err != nil { ... }
+//	if err := dedupe.Migrate(ctx, pool); err != nil {
+//		return err
+//	}
 //	c, err := dedupe.New(pool, dedupe.Config{Brokers: brokers, Group: "inventory", Topics: []string{"order-events"}})
+//	if err != nil {
+//		return err
+//	}
 //	dedupe.Handle(c, "OrderCreated", func(ctx context.Context, tx dedupe.Tx, e dedupe.Event[OrderCreated]) error {
 //		_, err := tx.Exec(ctx, "update stock set free = free - $2 where sku = $1", e.Payload.SKU, e.Payload.Quantity)
 //		return err
 //	})
-//	err = c.Run(ctx)
+//	return c.Run(ctx)
 //
 // The consumer claims an event's id in the transaction that it gives the handler, so the effects and the claim commit
 // together, and any later copy of the event is dropped. That holds through crashes, rebalances, re-sends and restores of

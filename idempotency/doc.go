@@ -3,9 +3,13 @@
 // A [Guard] runs a handler inside the PostgreSQL transaction that holds the request's key. The handler's writes,
 // the events that it emits and its response commit together, and the client gets the response only after that:
 //
-//	if err := idempotency.Migrate(ctx, pool); err != nil { ... }
+//	if err := idempotency.Migrate(ctx, pool); err != nil {
+//		return err
+//	}
 //	guard, err := idempotency.New(pool, accountOf, idempotency.Config{})
-//	if err != nil { ... }
+//	if err != nil {
+//		return err
+//	}
 //	defer guard.Close()
 //
 //	mux.Handle("POST /charges", guard.Handler(func(w http.ResponseWriter, r *http.Request, tx idempotency.Tx) {

@@ -14,7 +14,7 @@
 // and publishes what is committed, as the records that Debezium would make:
 //
 //	kafka := outboxtest.StartKafka(t, o)
-//	kafka.Run(t, newConsumer(pool, kafka.Brokers()))
+//	kafka.Run(t, newInventory(pool, kafka.Brokers()))
 //	placeOrder(pool)
 //	deadLetters := kafka.Settle(t)
 //

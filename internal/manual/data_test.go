@@ -1,0 +1,106 @@
+package manual
+
+import (
+	"cmp"
+	"encoding/json"
+	"encoding/pem"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/outbox/outbox/internal/schema"
+	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/stacktest"
+)
+
+func TestJSONBlocksParse(t *testing.T) {
+	for _, block := range blocks(t, "json") {
+		assert.NoError(t, json.Unmarshal([]byte(block.Text), new(json.RawMessage)), block.Where)
+	}
+}
+
+func TestSQLBlocksRun(t *testing.T) {
+	t.Parallel()
+	// The blocks make roles, which a shared server would keep.
+	ctx, db := t.Context(), stacktest.Pool(t, stacktest.Postgres(t).URL())
+	for _, set := range []schema.Set{schema.Outbox("outbox", "jsonb"), schema.Dedupe("dedupe"), schema.Idempotency("idempotency")} {
+		require.NoError(t, set.Migrate(ctx, db))
+	}
+	for _, assumed := range []string{
+		"create database shop",
+		"create role service",
+		"create table public.outbox (id uuid, aggregatetype text, aggregateid text, type text, payload jsonb)",
+		"insert into outbox.routes (aggregate_type, topic, max_event_bytes) values ('order', 'order-events', 1000000)",
+	} {
+		_, err := db.Exec(ctx, assumed)
+		require.NoError(t, err)
+	}
+	for _, block := range blocks(t, "sql") {
+		_, err := db.Exec(ctx, block.Text)
+		assert.NoError(t, err, block.Where)
+	}
+}
+
+func TestYAMLBlocksLoad(t *testing.T) {
+	for _, block := range blocks(t, "yaml") {
+		_, err := spec.ParseAll(sampleVariable, spec.File{Name: "outbox.yaml", Text: []byte(wholeFile(withAuthority(t, block.Text)))})
+		assert.NoError(t, err, block.Where)
+	}
+}
+
+func TestTheKubernetesExampleLoads(t *testing.T) {
+	files, err := spec.ReadAll([]string{"../../examples/kubernetes/outbox.yaml"})
+	require.NoError(t, err)
+	_, err = spec.ParseAll(sampleVariable, files...)
+	assert.NoError(t, err)
+}
+
+// withAuthority points each ca.pem at a real certificate, since loading reads it.
+func withAuthority(t *testing.T, text string) string {
+	t.Helper()
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	path := filepath.Join(t.TempDir(), "ca.pem")
+	require.NoError(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	return regexp.MustCompile(`[\w/-]*ca\.pem`).ReplaceAllLiteralString(text, path)
+}
+
+// wholeFile gives an excerpt of outbox.yaml the required keys that it leaves out. One with a name is whole already.
+func wholeFile(text string) string {
+	has := func(pattern string) bool { return regexp.MustCompile(`(?m)^` + pattern).MatchString(text) }
+	if has("name:") {
+		return text
+	}
+	required := [][2]string{{"database", "url: ${DATABASE_URL}"}, {"kafka", "brokers: ${BROKERS}"}, {"routes", ""}}
+	if !has("relay: polling") && !has("  external: true") {
+		required = append(required, [2]string{"connect", "url: ${CONNECT_URL}"})
+	}
+	for _, entry := range required {
+		section, line := entry[0]+":", entry[1]
+		key, _, _ := strings.Cut(line, " ")
+		if !has(section) {
+			text += section + "\n  " + cmp.Or(line, "order: {topic: order-events}") + "\n"
+		} else if !has(section + `.*\n(  .*\n)*  ` + key) {
+			text = regexp.MustCompile(`(?m)^`+section+`$`).ReplaceAllLiteralString(text, section+"\n  "+line)
+		}
+	}
+	return "name: orders\n" + text
+}
+
+func sampleVariable(name string) (string, bool) {
+	switch {
+	case strings.HasSuffix(name, "DATABASE_URL"):
+		return "postgres://owner@localhost/shop", true
+	case strings.HasSuffix(name, "BROKERS"):
+		return "localhost:9092", true
+	case strings.HasSuffix(name, "URL"):
+		return "http://localhost:8083", true
+	}
+	return "sample", true
+}
