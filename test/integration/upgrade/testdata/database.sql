@@ -151,9 +151,9 @@ begin
             || '7' || substr(gen_random_uuid()::text, 16);
     end if;
 
-    -- The transaction takes its id before it draws seq. Readers rely on that: once every transaction id that was
-    -- taken before they saw a gap in seq has ended, no row can appear in the gap.
-    new.seq := case when pg_current_xact_id() is not null then nextval('events_seq') end;
+    -- Drawn here, under the INSERT's lock on the table. Readers rely on that: once the holders of that lock have
+    -- ended, no row can appear in a gap that was seen before.
+    new.seq := nextval('events_seq');
     return new;
 end
 $$;
@@ -174,7 +174,7 @@ CREATE FUNCTION outbox.forget_delivery() RETURNS trigger
     AS $$
 begin
     update relay set published = '{}', term = term + 1, leader = null;
-    update audit set verified = '{}', due = '{}', report = null, pruned_through = 0;
+    update audit set verified = '{}', due = '{}', report = null;
     return null;
 end
 $$;
@@ -205,6 +205,8 @@ CREATE TABLE dedupe.claims (
 CREATE TABLE dedupe.dedupe_version (
     version integer NOT NULL
 );
+
+ALTER TABLE ONLY dedupe.dedupe_version REPLICA IDENTITY FULL;
 
 CREATE TABLE dedupe.groups (
     id integer NOT NULL,
@@ -304,6 +306,8 @@ CREATE TABLE idempotency.idempotency_version (
     version integer NOT NULL
 );
 
+ALTER TABLE ONLY idempotency.idempotency_version REPLICA IDENTITY FULL;
+
 CREATE TABLE idempotency.keys (
     id bytea NOT NULL,
     expires_at timestamp with time zone NOT NULL,
@@ -317,9 +321,10 @@ CREATE TABLE outbox.audit (
     verified int8multirange DEFAULT '{}'::int8multirange NOT NULL,
     due int8multirange DEFAULT '{}'::int8multirange NOT NULL,
     topics jsonb DEFAULT '{}'::jsonb NOT NULL,
-    report jsonb,
-    pruned_through bigint DEFAULT 0 NOT NULL
+    report jsonb
 );
+
+ALTER TABLE ONLY outbox.audit REPLICA IDENTITY FULL;
 
 CREATE TABLE outbox.events (
     id uuid NOT NULL,
@@ -349,12 +354,16 @@ CREATE TABLE outbox.outbox_version (
     version integer NOT NULL
 );
 
+ALTER TABLE ONLY outbox.outbox_version REPLICA IDENTITY FULL;
+
 CREATE TABLE outbox.pipeline (
     name text NOT NULL,
     relay text NOT NULL,
     max_event_bytes integer DEFAULT 1000000 NOT NULL,
     CONSTRAINT pipeline_relay_check CHECK ((relay = ANY (ARRAY['debezium'::text, 'polling'::text, 'none'::text])))
 );
+
+ALTER TABLE ONLY outbox.pipeline REPLICA IDENTITY FULL;
 
 CREATE TABLE outbox.relay (
     published int8multirange DEFAULT '{}'::int8multirange NOT NULL,
@@ -364,6 +373,8 @@ CREATE TABLE outbox.relay (
     seen_at timestamp with time zone,
     failure text
 );
+
+ALTER TABLE ONLY outbox.relay REPLICA IDENTITY FULL;
 
 CREATE TABLE outbox.routes (
     aggregate_type text NOT NULL,
@@ -388,45 +399,45 @@ ALTER TABLE public.effects ALTER COLUMN n ADD GENERATED ALWAYS AS IDENTITY (
     CACHE 1
 );
 
-INSERT INTO dedupe.claims (claimed_at, id, group_id) VALUES ('2027-01-02 08:59:28.678609+00', '01a2d5a0-127c-7d3b-a6a0-6a597200cab0', 1);
-INSERT INTO dedupe.claims (claimed_at, id, group_id) VALUES ('2027-01-02 08:59:28.69845+00', '01a2d5a0-12b9-733e-bb4a-0c447ba751e8', 1);
+INSERT INTO dedupe.claims (claimed_at, id, group_id) VALUES ('2027-01-02 09:03:45.423573+00', '01a2d5a3-ffdf-7a71-b321-98f41ca245af', 1);
+INSERT INTO dedupe.claims (claimed_at, id, group_id) VALUES ('2027-01-02 09:03:45.456561+00', '01a2d5a3-ffe9-7a2d-84ad-bdcdf02e279e', 1);
 
 INSERT INTO dedupe.dedupe_version (version) VALUES (3);
 
 INSERT INTO dedupe.groups (id, name, retention, pruned_up_to, sweep_page, swept_at) OVERRIDING SYSTEM VALUE VALUES (1, 'inventory', '876000:00:00', NULL, NULL, NULL);
 
-INSERT INTO dedupe.parked (seq, group_id, claim_id, state, hold_key, parked_at, discarded_at, event_id, event_type, aggregate_type, aggregate_id, reason, error, stack, attempts, failed_at, unpublished, topic, partition, "offset", sent_at, key, value, header_keys, header_values) OVERRIDING SYSTEM VALUE VALUES (2, 1, '01a2d5a0-12cb-7c5c-9727-0f84394fd2db', 'held', 'daaf5368-07a9-a3de-a967-f90dacc7d4f2', '2027-01-02 08:59:28.699918+00', NULL, '01a2d5a0-12cb-7c5c-9727-0f84394fd2db', 'Stepped', 'order', '\x62', NULL, NULL, NULL, 0, NULL, false, 'order-events', 0, 4, '2027-01-02 08:59:27.499+00', '\x62', '\x7b2253746570223a20226232227d', '{"\\x6964","\\x6576656e745f74797065","\\x6167677265676174655f74797065","\\x76657273696f6e","\\x6f636375727265645f6174","\\x7472616365706172656e74","\\x6d65746164617461"}', '{"\\x30316132643561302d313263622d376335632d393732372d306638343339346664326462","\\x53746570706564","\\x6f72646572","\\x31","\\x323032372d30312d30325430383a35393a32372e3330323338335a",NULL,NULL}');
-INSERT INTO dedupe.parked (seq, group_id, claim_id, state, hold_key, parked_at, discarded_at, event_id, event_type, aggregate_type, aggregate_id, reason, error, stack, attempts, failed_at, unpublished, topic, partition, "offset", sent_at, key, value, header_keys, header_values) OVERRIDING SYSTEM VALUE VALUES (1, 1, '01a2d5a0-12a0-7f30-a71d-ea058aad8ea0', 'dead', 'daaf5368-07a9-a3de-a967-f90dacc7d4f2', '2027-01-02 08:59:28.691901+00', NULL, '01a2d5a0-12a0-7f30-a71d-ea058aad8ea0', 'Stepped', 'order', '\x62', 'permanent', 'out of stock', NULL, 1, '2027-01-02 08:59:28.697548+00', false, 'order-events', 0, 1, '2027-01-02 08:59:27.499+00', '\x62', '\x7b2253746570223a20226231227d', '{"\\x6964","\\x6576656e745f74797065","\\x6167677265676174655f74797065","\\x76657273696f6e","\\x6f636375727265645f6174","\\x7472616365706172656e74","\\x6d65746164617461"}', '{"\\x30316132643561302d313261302d376633302d613731642d656130353861616438656130","\\x53746570706564","\\x6f72646572","\\x31","\\x323032372d30312d30325430383a35393a32372e3235383037355a",NULL,NULL}');
-INSERT INTO dedupe.parked (seq, group_id, claim_id, state, hold_key, parked_at, discarded_at, event_id, event_type, aggregate_type, aggregate_id, reason, error, stack, attempts, failed_at, unpublished, topic, partition, "offset", sent_at, key, value, header_keys, header_values) OVERRIDING SYSTEM VALUE VALUES (3, 1, '01a2d5a0-12a6-76f2-b766-c730ac5dac63', 'discarded', '29f7db53-ce5d-90ad-aa1f-c1c618555cb4', '2027-01-02 08:59:28.777354+00', '2027-01-02 08:59:29.599+00', '01a2d5a0-12a6-76f2-b766-c730ac5dac63', 'Stepped', 'order', '\x63', 'permanent', 'out of stock', NULL, 1, '2027-01-02 08:59:28.784592+00', false, 'order-events', 0, 2, '2027-01-02 08:59:27.499+00', '\x63', '\x7b2253746570223a20226331227d', '{"\\x6964","\\x6576656e745f74797065","\\x6167677265676174655f74797065","\\x76657273696f6e","\\x6f636375727265645f6174","\\x7472616365706172656e74","\\x6d65746164617461"}', '{"\\x30316132643561302d313261362d373666322d623736362d633733306163356461633633","\\x53746570706564","\\x6f72646572","\\x31","\\x323032372d30312d30325430383a35393a32372e3237303232395a",NULL,NULL}');
+INSERT INTO dedupe.parked (seq, group_id, claim_id, state, hold_key, parked_at, discarded_at, event_id, event_type, aggregate_type, aggregate_id, reason, error, stack, attempts, failed_at, unpublished, topic, partition, "offset", sent_at, key, value, header_keys, header_values) OVERRIDING SYSTEM VALUE VALUES (2, 1, '01a2d5a4-0000-7778-88a8-fb4d6fb3f550', 'held', 'daaf5368-07a9-a3de-a967-f90dacc7d4f2', '2027-01-02 09:03:45.469439+00', NULL, '01a2d5a4-0000-7778-88a8-fb4d6fb3f550', 'Stepped', 'order', '\x62', NULL, NULL, NULL, 0, NULL, false, 'order-events', 0, 4, '2027-01-02 09:03:44.934+00', '\x62', '\x7b2253746570223a20226232227d', '{"\\x6964","\\x6576656e745f74797065","\\x6167677265676174655f74797065","\\x76657273696f6e","\\x6f636375727265645f6174","\\x7472616365706172656e74","\\x6d65746164617461"}', '{"\\x30316132643561342d303030302d373737382d383861382d666234643666623366353530","\\x53746570706564","\\x6f72646572","\\x31","\\x323032372d30312d30325430393a30333a34342e3633393737345a",NULL,NULL}');
+INSERT INTO dedupe.parked (seq, group_id, claim_id, state, hold_key, parked_at, discarded_at, event_id, event_type, aggregate_type, aggregate_id, reason, error, stack, attempts, failed_at, unpublished, topic, partition, "offset", sent_at, key, value, header_keys, header_values) OVERRIDING SYSTEM VALUE VALUES (1, 1, '01a2d5a3-ffe6-7299-a671-09437c7cb0ad', 'dead', 'daaf5368-07a9-a3de-a967-f90dacc7d4f2', '2027-01-02 09:03:45.455173+00', NULL, '01a2d5a3-ffe6-7299-a671-09437c7cb0ad', 'Stepped', 'order', '\x62', 'permanent', 'out of stock', NULL, 1, '2027-01-02 09:03:45.458619+00', false, 'order-events', 0, 1, '2027-01-02 09:03:44.934+00', '\x62', '\x7b2253746570223a20226231227d', '{"\\x6964","\\x6576656e745f74797065","\\x6167677265676174655f74797065","\\x76657273696f6e","\\x6f636375727265645f6174","\\x7472616365706172656e74","\\x6d65746164617461"}', '{"\\x30316132643561332d666665362d373239392d613637312d303934333763376362306164","\\x53746570706564","\\x6f72646572","\\x31","\\x323032372d30312d30325430393a30333a34342e3631333335305a",NULL,NULL}');
+INSERT INTO dedupe.parked (seq, group_id, claim_id, state, hold_key, parked_at, discarded_at, event_id, event_type, aggregate_type, aggregate_id, reason, error, stack, attempts, failed_at, unpublished, topic, partition, "offset", sent_at, key, value, header_keys, header_values) OVERRIDING SYSTEM VALUE VALUES (3, 1, '01a2d5a3-ffe7-77fe-ace8-881f68372e8e', 'discarded', '29f7db53-ce5d-90ad-aa1f-c1c618555cb4', '2027-01-02 09:03:45.477025+00', '2027-01-02 09:03:45.808106+00', '01a2d5a3-ffe7-77fe-ace8-881f68372e8e', 'Stepped', 'order', '\x63', 'permanent', 'out of stock', NULL, 1, '2027-01-02 09:03:45.487647+00', false, 'order-events', 0, 2, '2027-01-02 09:03:44.934+00', '\x63', '\x7b2253746570223a20226331227d', '{"\\x6964","\\x6576656e745f74797065","\\x6167677265676174655f74797065","\\x76657273696f6e","\\x6f636375727265645f6174","\\x7472616365706172656e74","\\x6d65746164617461"}', '{"\\x30316132643561332d666665372d373766652d616365382d383831663638333732653865","\\x53746570706564","\\x6f72646572","\\x31","\\x323032372d30312d30325430393a30333a34342e3631353336355a",NULL,NULL}');
 
-INSERT INTO dedupe.positions (id, group_id, topic, partition, next_offset, leader_epoch, first_offset, topic_id, reached_at, moved_at, owner, seen_at, problem) OVERRIDING SYSTEM VALUE VALUES (1, 1, 'order-events', 0, 5, 0, 0, NULL, '2027-01-02 08:59:27.499+00', '2027-01-02 08:59:29.33035+00', NULL, '2027-01-02 08:59:29.864357+00', NULL);
+INSERT INTO dedupe.positions (id, group_id, topic, partition, next_offset, leader_epoch, first_offset, topic_id, reached_at, moved_at, owner, seen_at, problem) OVERRIDING SYSTEM VALUE VALUES (1, 1, 'order-events', 0, 5, 0, 0, NULL, '2027-01-02 09:03:44.934+00', '2027-01-02 09:03:45.652252+00', NULL, '2027-01-02 09:03:45.936237+00', NULL);
 
 INSERT INTO idempotency.idempotency_version (version) VALUES (1);
 
-INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\x7ab103be36f1a58a19e67ad6bf41d108bead023b99eb4b1f494eaaff6c2a17f0', '2126-12-09 08:59:27.247035+00', 201, '\x3aae40422864842646ca166567b69eca059b50e5a52fc7025bfd98ecf0230075', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6131"}', '\x746f6f6b206131');
-INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\xa4ede96caa61edb96f2689e4164700274af65080c0af726df8af9102712b2d18', '2126-12-09 08:59:27.269395+00', 201, '\xebcdd379949ffad7a2d18691cffde870f2a46c536071152726aa884cfaf01a51', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6231"}', '\x746f6f6b206231');
-INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\x5e714c0aab87f98af284ea7f72f29e85be788ce8e23b76c1253ed6f3a038270a', '2126-12-09 08:59:27.277349+00', 201, '\x159eacd19c90ac615b2752424b2b27369443db54e4f56e832717599dfe3f9b3a', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6331"}', '\x746f6f6b206331');
-INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\x591c925e221a2799c73286de0fe75187a77ed6a8083f1b1c6115546453c9ea1f', '2126-12-09 08:59:27.295734+00', 201, '\x86eca3a5dd8d5edc49ddd7ef9af9f3b72d2cf854ae40fdb78fceaed7dd1e4d31', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6132"}', '\x746f6f6b206132');
-INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\xe242f866c5c21989ed1e3b94bc99a2639571225c3aaf284361d12d60c4651368', '2126-12-09 08:59:27.311124+00', 201, '\x62cbd76a9ca8de7ebce5675365e2f4f7e7391ab93b3383f712bea1d9bd1a0343', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6232"}', '\x746f6f6b206232');
-INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\x54ec0e73697628367936854d68d81aee20d3856beea6592c25f6c80716f989b3', '2126-12-09 08:59:29.948041+00', 201, '\x17fe585eb3de1b8cb738f8f7ac9a4f1512f46bd21e95dd6051cf3fe33114da46', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6133"}', '\x746f6f6b206133');
+INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\x7ab103be36f1a58a19e67ad6bf41d108bead023b99eb4b1f494eaaff6c2a17f0', '2126-12-09 09:03:44.612758+00', 201, '\x3aae40422864842646ca166567b69eca059b50e5a52fc7025bfd98ecf0230075', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6131"}', '\x746f6f6b206131');
+INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\xa4ede96caa61edb96f2689e4164700274af65080c0af726df8af9102712b2d18', '2126-12-09 09:03:44.614885+00', 201, '\xebcdd379949ffad7a2d18691cffde870f2a46c536071152726aa884cfaf01a51', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6231"}', '\x746f6f6b206231');
+INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\x5e714c0aab87f98af284ea7f72f29e85be788ce8e23b76c1253ed6f3a038270a', '2126-12-09 09:03:44.617289+00', 201, '\x159eacd19c90ac615b2752424b2b27369443db54e4f56e832717599dfe3f9b3a', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6331"}', '\x746f6f6b206331');
+INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\x591c925e221a2799c73286de0fe75187a77ed6a8083f1b1c6115546453c9ea1f', '2126-12-09 09:03:44.61806+00', 201, '\x86eca3a5dd8d5edc49ddd7ef9af9f3b72d2cf854ae40fdb78fceaed7dd1e4d31', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6132"}', '\x746f6f6b206132');
+INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\xe242f866c5c21989ed1e3b94bc99a2639571225c3aaf284361d12d60c4651368', '2126-12-09 09:03:44.641538+00', 201, '\x62cbd76a9ca8de7ebce5675365e2f4f7e7391ab93b3383f712bea1d9bd1a0343', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6232"}', '\x746f6f6b206232');
+INSERT INTO idempotency.keys (id, expires_at, status, fingerprint, headers, body) VALUES ('\x54ec0e73697628367936854d68d81aee20d3856beea6592c25f6c80716f989b3', '2126-12-09 09:03:45.99847+00', 201, '\x17fe585eb3de1b8cb738f8f7ac9a4f1512f46bd21e95dd6051cf3fe33114da46', '{"\\x4c6f636174696f6e","\\x2f6f72646572732f6133"}', '\x746f6f6b206133');
 
-INSERT INTO outbox.audit (verified, due, topics, report, pruned_through) VALUES ('{[-9223372036854775808,6)}', '{[-9223372036854775808,6)}', '{"order-events": {"id": "YnC9dRDqQmGXM8aHa/CkwQ==", "retention": 3153600000000000000, "partitions": {"0": {"next": 5, "epoch": 0, "witness": {"at": "2027-01-02T08:59:27.499Z", "offset": 0}}}}}', '{"read": 5, "expired": {"count": 0, "past_retention": 0}, "missing": {"count": 0, "past_retention": 0}, "pending": {"count": 0, "past_retention": 0}, "checked_at": "2027-01-02T08:59:29.686522Z"}', 0);
+INSERT INTO outbox.audit (verified, due, topics, report) VALUES ('{[-9223372036854775808,6)}', '{[-9223372036854775808,6)}', '{"order-events": {"id": "iNS6JrHnT8qzvs/jE6aCzA==", "retention": 3153600000000000000, "partitions": {"0": {"next": 5, "epoch": 0, "witness": {"at": "2027-01-02T09:03:44.934Z", "offset": 0}}}}}', '{"read": 5, "expired": {"count": 0, "past_retention": 0}, "missing": {"count": 0, "past_retention": 0}, "pending": {"count": 0, "past_retention": 0}, "checked_at": "2027-01-02T09:03:45.850289Z"}');
 
-INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a0-127c-7d3b-a6a0-6a597200cab0', 1, '2027-01-02 08:59:27.240382+00', '2027-01-02 08:59:27.224727+00', 1, 'order-events', 'order', 'a', 'Stepped', '{"Step": "a1"}', NULL, NULL);
-INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a0-12a0-7f30-a71d-ea058aad8ea0', 2, '2027-01-02 08:59:27.26562+00', '2027-01-02 08:59:27.258075+00', 1, 'order-events', 'order', 'b', 'Stepped', '{"Step": "b1"}', NULL, NULL);
-INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a0-12a6-76f2-b766-c730ac5dac63', 3, '2027-01-02 08:59:27.277054+00', '2027-01-02 08:59:27.270229+00', 1, 'order-events', 'order', 'c', 'Stepped', '{"Step": "c1"}', NULL, NULL);
-INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a0-12b9-733e-bb4a-0c447ba751e8', 4, '2027-01-02 08:59:27.294343+00', '2027-01-02 08:59:27.284659+00', 1, 'order-events', 'order', 'a', 'Stepped', '{"Step": "a2"}', NULL, NULL);
-INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a0-12cb-7c5c-9727-0f84394fd2db', 5, '2027-01-02 08:59:27.308606+00', '2027-01-02 08:59:27.302383+00', 1, 'order-events', 'order', 'b', 'Stepped', '{"Step": "b2"}', NULL, NULL);
-INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a0-1d0d-7efc-a9e7-40b1a5f5ef5c', 6, '2027-01-02 08:59:29.942687+00', '2027-01-02 08:59:29.933191+00', 1, 'order-events', 'order', 'a', 'Stepped', '{"Step": "a3"}', NULL, NULL);
+INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a3-ffdf-7a71-b321-98f41ca245af', 1, '2027-01-02 09:03:44.610719+00', '2027-01-02 09:03:44.606955+00', 1, 'order-events', 'order', 'a', 'Stepped', '{"Step": "a1"}', NULL, NULL);
+INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a3-ffe6-7299-a671-09437c7cb0ad', 2, '2027-01-02 09:03:44.614566+00', '2027-01-02 09:03:44.61335+00', 1, 'order-events', 'order', 'b', 'Stepped', '{"Step": "b1"}', NULL, NULL);
+INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a3-ffe7-77fe-ace8-881f68372e8e', 3, '2027-01-02 09:03:44.615979+00', '2027-01-02 09:03:44.615365+00', 1, 'order-events', 'order', 'c', 'Stepped', '{"Step": "c1"}', NULL, NULL);
+INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a3-ffe9-7a2d-84ad-bdcdf02e279e', 4, '2027-01-02 09:03:44.617906+00', '2027-01-02 09:03:44.617502+00', 1, 'order-events', 'order', 'a', 'Stepped', '{"Step": "a2"}', NULL, NULL);
+INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a4-0000-7778-88a8-fb4d6fb3f550', 5, '2027-01-02 09:03:44.640793+00', '2027-01-02 09:03:44.639774+00', 1, 'order-events', 'order', 'b', 'Stepped', '{"Step": "b2"}', NULL, NULL);
+INSERT INTO outbox.events (id, seq, created_at, occurred_at, version, topic, aggregate_type, aggregate_id, event_type, payload, traceparent, metadata) VALUES ('01a2d5a4-054a-71f9-b674-96fb83f47118', 6, '2027-01-02 09:03:45.997786+00', '2027-01-02 09:03:45.993224+00', 1, 'order-events', 'order', 'a', 'Stepped', '{"Step": "a3"}', NULL, NULL);
 
 INSERT INTO outbox.outbox_version (version) VALUES (3);
 
 INSERT INTO outbox.pipeline (name, relay, max_event_bytes) VALUES ('orders', 'polling', 1000000);
 
-INSERT INTO outbox.relay (published, started, term, leader, seen_at, failure) VALUES ('{[-9223372036854775808,6)}', true, 2, NULL, '2027-01-02 08:59:29.398511+00', NULL);
+INSERT INTO outbox.relay (published, started, term, leader, seen_at, failure) VALUES ('{[-9223372036854775808,6)}', true, 2, NULL, '2027-01-02 09:03:45.791874+00', NULL);
 
-INSERT INTO outbox.routes (aggregate_type, topic, max_event_bytes, topic_made) VALUES ('outbox.ping', 'outbox.ping.orders', 1000000, true);
 INSERT INTO outbox.routes (aggregate_type, topic, max_event_bytes, topic_made) VALUES ('order', 'order-events', 1000000, true);
+INSERT INTO outbox.routes (aggregate_type, topic, max_event_bytes, topic_made) VALUES ('outbox.ping', 'outbox.ping.orders', 1000000, true);
 
 INSERT INTO public.effects (n, step) OVERRIDING SYSTEM VALUE VALUES (1, 'a1');
 INSERT INTO public.effects (n, step) OVERRIDING SYSTEM VALUE VALUES (2, 'a2');
