@@ -20,7 +20,7 @@ Nothing is changed, the file's plan is empty, and the connector keeps its positi
 Secrets are replaced by variables. What we would improve goes to standard error.`,
 		Example: `  outbox-ctl import outbox-connector > outbox.yaml
   outbox-ctl import outbox-connector --connect-url http://localhost:8083 --kafka-brokers localhost:9092`,
-		Args: cobra.ExactArgs(1),
+		Args: oneArgument("the connector's name"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			imported, err := adopt.Import(cmd.Context(), a.loading.variable, args[0])
 			if err != nil {

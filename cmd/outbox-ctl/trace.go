@@ -27,7 +27,7 @@ func (a *app) traceCommand() *cobra.Command {
 		Long: "Show an event's row, its partition and offset, and whether each group has applied it, waits for it, holds it or\n" +
 			"has it as a dead letter. The exit status is 3 if it is found nowhere.",
 		Example: "  outbox-ctl trace 019b7c3e-5a10-7cc2-9d41-6f0e8a2b7d55",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArgument("the event's id"),
 		RunE: a.onPipeline(func(ctx context.Context, p *pipeline.Pipeline, args []string) error {
 			id := strings.TrimSpace(args[0])
 			if id == "" || !utf8.ValidString(id) {
@@ -39,10 +39,13 @@ func (a *app) traceCommand() *cobra.Command {
 			if err == nil {
 				err = show(a, trace, traceText)
 			}
-			if err == nil && !trace.Found() {
-				return errFound
+			switch {
+			case err != nil || trace.Found():
+				return err
+			case len(trace.Unseen) > 0:
+				return errors.New("the event may be in a part that could not be seen")
 			}
-			return err
+			return errFound
 		}),
 	}
 	cmd.Flags().Uint32Var(&limit, "limit", 5_000_000, "the most records to read in looking for it")
@@ -50,13 +53,15 @@ func (a *app) traceCommand() *cobra.Command {
 }
 
 func traceText(t inspect.Trace) string {
-	rows := [][]string{{"row", rowText(t.Row)}}
+	rows := [][]string{{"row", rowText(t)}}
 	if r := t.Record; r != nil {
 		rows = append(rows,
 			[]string{"kafka", fmt.Sprintf("%s, partition %d, offset %d, sent %s", r.Topic, r.Partition, r.Offset, r.SentAt.Format(traceTime))},
 			[]string{"payload", eventPayloadText(*r)})
-	} else {
+	} else if t.NoRecord {
 		rows = append(rows, []string{"kafka", "not among the " + health.Count(t.Searched, "record") + " that were read"})
+	} else {
+		rows = append(rows, []string{"kafka", "unknown"})
 	}
 	for _, group := range t.Groups {
 		rows = append(rows, []string{"group " + terminal.Line(group.Group), fateText(group)})
@@ -65,15 +70,18 @@ func traceText(t inspect.Trace) string {
 		rows = append(rows, []string{terminal.Warning.Render("not seen"), terminal.Line(unseen)})
 	}
 	text := terminal.Table([]string{"event", terminal.Line(t.ID)}, rows)
-	if t.Row != nil && t.Record == nil {
+	if t.Row != nil && t.NoRecord {
 		text += "\n\nIt is on its way, or it was lost; to tell which, run: outbox-ctl verify"
 	}
 	return text
 }
 
-func rowText(row *inspect.Row) string {
-	if row == nil {
+func rowText(t inspect.Trace) string {
+	row := t.Row
+	if t.NoRow {
 		return "none: it never committed, was pruned, or is in another outbox"
+	} else if row == nil {
+		return "unknown"
 	}
 	text := aggregateText(row.AggregateType, row.AggregateID) + " " + terminal.Line(row.Type)
 	if row.Seq != nil {

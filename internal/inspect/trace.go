@@ -30,6 +30,9 @@ type Trace struct {
 	Groups []GroupFate `json:"groups"`
 	// Unseen says which parts could not be looked at, and why.
 	Unseen []string `json:"unseen"`
+	// NoRow and NoRecord are set once the table or Kafka has been searched in vain, and not if it could not be.
+	NoRow    bool `json:"-"`
+	NoRecord bool `json:"-"`
 }
 
 // Row is an event's row. What a mapped table lacks is left out.
@@ -81,11 +84,13 @@ func Follow(ctx context.Context, p *pipeline.Pipeline, id string, limit int64, p
 			t.Row, err = readRow(ctx, p, db.Table, id)
 		}
 		unseen(err)
+		t.NoRow = err == nil && t.Row == nil
 	}
 	if unseen(o.Kafka.Err); o.Kafka.Err == nil {
 		s := search{pipeline: p, id: claims.ID(id, ""), limit: limit, progress: progress}
-		unseen(s.run(ctx, id, t.Row))
-		t.Record, t.Searched = s.found, s.read
+		err := s.run(ctx, id, t.Row)
+		unseen(err)
+		t.Record, t.Searched, t.NoRecord = s.found, s.read, err == nil && s.found == nil
 	}
 	for _, group := range slices.Sorted(maps.Keys(p.Spec.Consumers)) {
 		if topic := t.topic(); topic == "" || slices.Contains(p.Spec.Consumers[group].Topics, topic) {

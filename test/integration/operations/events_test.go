@@ -42,6 +42,19 @@ func TestPingBeforeApply(t *testing.T) {
 	assert.Contains(t, stacktest.NewPipeline(t).Ctl("ping").Stderr, "does not exist; run: outbox-ctl apply")
 }
 
+func TestTraceClaimsNothingOfAServerThatIsDown(t *testing.T) {
+	t.Parallel()
+	db := stacktest.Postgres(t)
+	p := stacktest.NewPipeline(t, "database: {url: '"+db.URL()+"'}")
+	require.NoError(t, db.Stop())
+
+	result := p.Ctl("trace", "019b7c3e-5a10-7cc2-9d41-6f0e8a2b7d55")
+	assert.Equal(t, 1, result.Status, result)
+	assert.Regexp(t, `row +unknown\n`, result.Stdout)
+	assert.Contains(t, result.Stdout, "cannot reach the source database")
+	assert.Contains(t, p.Ctl("trace").Stderr, "takes one argument: the event's id")
+}
+
 func TestTail(t *testing.T) {
 	t.Parallel()
 	o := operate(t, stacktest.Apply(t, "routes: {refund: {topic: $NAME.order, partitions: 3}, payment: {topic: $NAME.payment, partitions: 1}}"))
