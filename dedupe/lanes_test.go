@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -48,6 +49,28 @@ func TestBatchesAreBounded(t *testing.T) {
 		r.requireOnceInOrder()
 		assert.Zero(t, r.count(`effects slow join effects later using (xid) where slow.n % 100 = 0 and later.n > slow.n`))
 	})
+}
+
+func TestBatchesGrowOnADistantDatabase(t *testing.T) {
+	r := newRig(t)
+	r.send(r.events(1, 100)...)
+	pool := r.poolWith(func(c *pgxpool.Config) {
+		c.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			return distantConn{conn}, err
+		}
+	})
+	r.consumerOn(pool).handle(applyQueued).run()
+	r.requireOnceInOrder()
+	assert.Greater(t, column[int](r, `select max(count) from (select count(*) from effects group by xid) sizes`)[0], 4)
+}
+
+// distantConn's round trip is longer than the work that a batch aims at.
+type distantConn struct{ net.Conn }
+
+func (c distantConn) Write(data []byte) (int, error) {
+	time.Sleep(110 * time.Millisecond)
+	return c.Conn.Write(data)
 }
 
 func TestOnePartitionRunsInEveryLaneAndLeavesAConnection(t *testing.T) {

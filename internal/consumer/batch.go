@@ -52,7 +52,8 @@ type batch struct {
 	conn      *pgx.Conn
 	steps     []step
 	handled   int
-	work      time.Duration // that handlers and their statements took
+	roundTrip time.Duration // that the claim took
+	work      time.Duration // that handlers and their statements took, beyond one round trip
 	abandoned bool          // to a handler that would not return
 }
 
@@ -155,7 +156,9 @@ func (b *batch) open(ctx context.Context) (findings, error) {
 			return err
 		})
 	})
+	sent := time.Now()
 	err := b.conn.SendBatch(ctx, &statements).Close()
+	b.roundTrip = time.Since(sent)
 	if err == nil && anyParked {
 		err = b.consultParked(ctx, ids, &found)
 	}

@@ -30,7 +30,8 @@ func (b *batch) handle(ctx context.Context, pooled *pgxpool.Conn) *fault {
 	handlerCtx, cancel := context.WithTimeout(ctx, b.handlerTimeout())
 	defer cancel()
 	f, abandoned := calls.supervise(handlerCtx, started.Add(b.config.BatchTime))
-	b.work, b.handled = time.Since(started), int(calls.returned.Load())
+	// A batch of any size pays one round trip. Were that the events' work, a slow database would get them one by one.
+	b.work, b.handled = max(0, time.Since(started)-b.roundTrip), int(calls.returned.Load())
 	if b.abandoned = abandoned; abandoned {
 		abandon(ctx, pooled)
 	}
