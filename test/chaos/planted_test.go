@@ -5,7 +5,7 @@ package chaos
 import (
 	"context"
 	"encoding/json"
-	"math/rand/v2"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -30,9 +31,9 @@ func TestPlantedBugs(t *testing.T) {
 		bug
 		want history.Class
 	}{
-		"no claim": {bug{"internal/consumer/triage.go", "case !claimed, fetched && f.parked", "case fetched && f.parked"}, history.Doubled},
+		"no claim":                {bug{"internal/consumer/triage.go", "case !claimed, fetched && f.parked", "case fetched && f.parked"}, history.Doubled},
 		"offsets committed early": {bug{"internal/consumer/schedule/window.go", "return w.oldest.before", "return w.end"}, history.Lost},
-		"a held key released": {bug{"internal/consumer/triage.go", "(ev.spilled || f.blocks(ev))", "ev.spilled"}, history.Reordered},
+		"a held key released":     {bug{"internal/consumer/triage.go", "(ev.spilled || f.blocks(ev))", "ev.spilled"}, history.Reordered},
 		"pruning without the audit": {
 			bug{"internal/audit/prune.go", "p.prune(ctx, report.Verified, before)", "p.prune(ctx, report.Verified.Union(report.Pending.Seqs), before)"},
 			history.PrunedEarly,
@@ -50,17 +51,20 @@ func TestPlantedBugs(t *testing.T) {
 
 // provoke does what a sound build shrugs off: it kills consumers whose events are stuck, and prunes while no relay runs.
 func (s *system) provoke(ctx context.Context) {
-	random := rand.New(rand.NewPCG(1, 1))
-	for range 3 {
-		require.NoError(s.t, s.ledger.run(ctx, "begin; lock table effects; select pg_sleep(2); commit"))
-		for _, consumer := range s.consumers {
-			require.NoError(s.t, consumer.Kill())
-			require.NoError(s.t, consumer.Start(ctx))
-		}
-		s.playRound(ctx, []fault{{kind: "cut during COMMIT", run: func(ctx context.Context, _ *rand.Rand) error {
-			return loseCommits(ctx, s.ledger.link, &lostCommits)
-		}}}, random.Uint64(), &result{Faults: map[string]*tally{}})
-	}
+	require.NoError(s.t, loseCommits(ctx, s.ledger.link, &lostCommits))
+	require.NoError(s.t, persist(ctx, func() error {
+		return pgx.BeginFunc(ctx, s.ledger, func(tx pgx.Tx) error {
+			if _, err := tx.Exec(ctx, "lock table effects; select pg_sleep(3)"); err != nil {
+				return err
+			}
+			for _, consumer := range s.consumers {
+				require.NoError(s.t, errors.Join(consumer.Kill(), consumer.Start(ctx)))
+			}
+			return nil
+		})
+	}))
+	restarted := time.Now()
+	require.NoError(s.t, persist(ctx, func() error { return s.flowsSince(ctx, restarted) }))
 
 	for _, serve := range s.serves {
 		require.NoError(s.t, serve.Stop())

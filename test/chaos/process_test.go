@@ -39,6 +39,7 @@ func (p *program) Start(context.Context) error {
 	defer stdout.Close()
 	defer stderr.Close()
 	cmd.Stdout, cmd.Stderr, cmd.Env = stdout, stderr, append(os.Environ(), "GORACE=halt_on_error=1")
+	cmd.SysProcAttr = mortal()
 	if err := errors.Join(outErr, errErr, cmd.Start()); err != nil {
 		return err
 	}
