@@ -151,6 +151,33 @@ func TestEveryDriverStoresTheSameRows(t *testing.T) {
 	}
 }
 
+// A key that is stored as other characters than another writer's would go to another partition.
+func TestTextKeepsItsCharactersInALatin1Database(t *testing.T) {
+	t.Parallel()
+	server, name := stacktest.Database(t), stacktest.Name(t)
+	_, err := stacktest.Pool(t, server).Exec(t.Context(), "create database "+name+" encoding 'LATIN1' locale 'C' template template0")
+	require.NoError(t, err)
+	latin, err := url.Parse(server)
+	require.NoError(t, err)
+	latin.Path = "/" + name
+	tb := table{schema: outbox.DefaultSchema, owner: stacktest.Pool(t, latin.String()+"&client_encoding=UTF8")}
+	require.NoError(t, schema.Outbox("outbox", "jsonb").Migrate(t.Context(), tb.owner))
+	_, err = tb.owner.Exec(t.Context(), "insert into outbox.routes values ('café', 'cafes', 1000)")
+	require.NoError(t, err)
+
+	e := outbox.Event{AggregateType: "café", AggregateID: "Zoë", Type: "Créé", Payload: "ß", Metadata: map[string]string{"by": "José"}}
+	for _, emit := range []emitter{tb.viaPgx(t, latin.String()), tb.viaSQL(t, latin.String())} {
+		require.NoError(t, emit(t.Context(), e))
+		require.NoError(t, emit(t.Context(), e, e))
+	}
+	rows := tb.take(t)
+	require.Len(t, rows, 6)
+	for _, r := range rows {
+		assert.Equal(t, []string{"café", "Zoë", "Créé", `"ß"`, `{"by": "José"}`},
+			[]string{r.AggregateType, r.AggregateID, r.EventType, string(r.Payload), string(r.Metadata)})
+	}
+}
+
 func TestEmit(t *testing.T) {
 	t.Parallel()
 	tb := newTable(t, outbox.DefaultSchema, "jsonb")

@@ -10,10 +10,11 @@ import (
 )
 
 // Every parameter is cast and of a plain type, so the statement also runs where the driver does not
-// ask the server for types, as it must not behind some poolers.
+// ask the server for types, as it must not behind some poolers. The caller's text goes as bytes,
+// because pgx leaves client_encoding at the database's, under which UTF-8 would be misread.
 const (
-	oneRow   = `(values ($1::text, $2::text, $3::text, $4::text, $5::bytea, $6::int4, $7::text, $8::text, $9::text, $10::bool, 1))`
-	manyRows = `unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::bytea[], $6::int4[], $7::text[], $8::text[], $9::text[], $10::bool[])
+	oneRow   = `(values ($1::text, $2::bytea, $3::bytea, $4::bytea, $5::bytea, $6::int4, $7::text, $8::text, $9::bytea, $10::bool, 1))`
+	manyRows = `unnest($1::text[], $2::bytea[], $3::bytea[], $4::bytea[], $5::bytea[], $6::int4[], $7::text[], $8::text[], $9::bytea[], $10::bool[])
 with ordinality`
 )
 
@@ -22,19 +23,20 @@ func (s Schema) insert(rows []row) (string, []any) {
 	if len(rows) == 1 {
 		r := rows[0]
 		return s.insertFrom(oneRow), []any{
-			r.id, r.aggregateType, r.aggregateID, r.eventType, r.payload, r.version, r.occurredAt, r.traceparent, r.metadata, r.derived,
+			r.id, []byte(r.aggregateType), []byte(r.aggregateID), []byte(r.eventType), r.payload,
+			r.version, r.occurredAt, r.traceparent, []byte(r.metadata), r.derived,
 		}
 	}
 	return s.insertFrom(manyRows), []any{
 		column(rows, func(r *row) string { return r.id }),
-		column(rows, func(r *row) string { return r.aggregateType }),
-		column(rows, func(r *row) string { return r.aggregateID }),
-		column(rows, func(r *row) string { return r.eventType }),
+		column(rows, func(r *row) []byte { return []byte(r.aggregateType) }),
+		column(rows, func(r *row) []byte { return []byte(r.aggregateID) }),
+		column(rows, func(r *row) []byte { return []byte(r.eventType) }),
 		column(rows, func(r *row) []byte { return r.payload }),
 		column(rows, func(r *row) int32 { return r.version }),
 		column(rows, func(r *row) string { return r.occurredAt }),
 		column(rows, func(r *row) string { return r.traceparent }),
-		column(rows, func(r *row) string { return r.metadata }),
+		column(rows, func(r *row) []byte { return []byte(r.metadata) }),
 		column(rows, func(r *row) bool { return r.derived }),
 	}
 }
@@ -43,8 +45,9 @@ func (s Schema) insertFrom(source string) string {
 	schema := s.quoted()
 	return `insert into ` + schema + `.events
 (id, aggregate_type, aggregate_id, event_type, payload, version, occurred_at, traceparent, metadata)
-select id::uuid, aggregate_type, aggregate_id, event_type, ` + schema + `.payload_from_bytes(payload), version,
-coalesce(nullif(occurred_at, '')::timestamptz, now()), nullif(traceparent, ''), nullif(metadata, '')::jsonb
+select id::uuid, convert_from(aggregate_type, 'UTF8'), convert_from(aggregate_id, 'UTF8'), convert_from(event_type, 'UTF8'),
+			` + schema + `.payload_from_bytes(payload), version,
+coalesce(nullif(occurred_at, '')::timestamptz, now()), nullif(traceparent, ''), nullif(convert_from(metadata, 'UTF8'), '')::jsonb
 from ` + source + ` e (id, aggregate_type, aggregate_id, event_type, payload, version, occurred_at, traceparent, metadata, derived, n)
 where case when derived then not ` + schema + `.event_exists(id::uuid) else true end order by n`
 }
