@@ -68,7 +68,8 @@ func (d *diagnosis) deliveryCheck() check.Result {
 	const name = "delivery"
 	if missing := d.missing(); missing > 0 {
 		return check.Fail(name, fmt.Sprintf("Kafka lacks at least %s, which the relay will not send; the rows are still in %s",
-			Count(missing, "committed event"), d.tableName()), d.command("recover"))
+			Count(missing, "committed event"), d.tableName()),
+			d.command("recover", "events that newer ones have overtaken need --accept-reorder too"))
 	}
 	switch {
 	case d.audit != nil && d.audit.Expired.Count > 0:

@@ -2,6 +2,7 @@ package health
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -184,6 +185,14 @@ func TestAConvertersMessageIsNotRepeated(t *testing.T) {
 	cause := f.report().Failures()[0].Cause
 	assert.Contains(t, cause, "DataException")
 	assert.NotContains(t, cause, "4242")
+}
+
+func TestTheFixForMissingEventsNamesWhatOvertakenOnesNeed(t *testing.T) {
+	f := idle(t, "outbox.yaml")
+	f.audit = &audit.Report{CheckedAt: ago(time.Minute), Missing: audit.Finding{Count: 1}}
+	command, comment, _ := strings.Cut(f.report().Findings()[0].Fix, "  # ")
+	assert.Equal(t, "outbox-ctl recover", command, "what is pasted must not reorder")
+	assert.Contains(t, comment, "--accept-reorder")
 }
 
 func TestNamesStayTextInAFix(t *testing.T) {

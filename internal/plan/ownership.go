@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/observe"
 )
@@ -154,7 +155,7 @@ func (p planner) slotHasNoRival() {
 		p.refuse(Refusal{
 			Name:   "slot_taken",
 			Reason: fmt.Sprintf("connector %s reads slot %s: two readers of one slot each miss events", name, p.s.Slot()),
-			Way:    "give this pipeline another name, or adopt that connector: outbox-ctl import " + name,
+			Way:    "give this pipeline another name, or adopt that connector: outbox-ctl import " + check.ShellWord(name),
 		})
 	}
 }
@@ -169,7 +170,7 @@ func (p planner) tableIsFree() bool {
 		p.refuse(Refusal{
 			Name: "table_taken", Allow: SharedTable,
 			Reason: fmt.Sprintf("connector %s already publishes table %s: each event would go out twice, in no common order", name, table(p.s)),
-			Way:    "adopt that connector, which keeps its name and position: outbox-ctl import " + name,
+			Way:    "adopt that connector, which keeps its name and position: outbox-ctl import " + check.ShellWord(name),
 		})
 	}
 	return len(p.Refusals) == before

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/schema"
 )
 
@@ -34,7 +35,7 @@ func (p planner) migrations() {
 		p.refuse(Refusal{
 			Name:   "table_dropped",
 			Reason: fmt.Sprintf("table %s was dropped, and the rest of its schema was not", table(p.s)),
-			Way:    fmt.Sprintf("restore it, or start afresh: outbox-ctl destroy --table %s --allow %s", table(p.s), Unpublished),
+			Way:    fmt.Sprintf("restore it, or start afresh: outbox-ctl destroy --table %s --allow %s", check.ShellWord(table(p.s)), Unpublished),
 		})
 	case db.Table != nil && db.Table.Columns["payload"] != set.PayloadType:
 		p.refuse(Refusal{
