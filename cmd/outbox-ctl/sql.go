@@ -12,6 +12,7 @@ import (
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/schema"
 	"github.com/outbox/outbox/internal/script"
+	"github.com/outbox/outbox/internal/spec"
 	"github.com/outbox/outbox/internal/terminal"
 )
 
@@ -67,7 +68,7 @@ func (a *app) scripts(ctx context.Context, set string, after int) ([]script.Scri
 	case "idempotency":
 		return script.Migrations(ctx, schema.Idempotency(set), after)
 	}
-	specs, err := a.loadSpecs(ctx)
+	specs, err := spec.LoadTables(a.files...)
 	if err != nil {
 		return nil, err
 	}

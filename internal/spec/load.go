@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +24,27 @@ func Load(paths ...string) ([]*Pipeline, error) {
 	return ParseAll(os.LookupEnv, files...)
 }
 
+// LoadTables is Load for a job that needs only the table, its writers and its routes. It passes over faulty values
+// elsewhere, so the variables that lead to the servers need not be set. No client can be opened from the result.
+func LoadTables(paths ...string) ([]*Pipeline, error) {
+	files, err := ReadAll(paths)
+	if err != nil {
+		return nil, err
+	}
+	pipelines := parseTogether(os.LookupEnv, files)
+	for _, p := range pipelines {
+		p.source.problems = slices.DeleteFunc(p.source.problems, problem.sparesTables)
+	}
+	if err := problemsOf(pipelines); err != nil {
+		return nil, err
+	}
+	return pipelines, nil
+}
+
+func (p problem) sparesTables() bool {
+	return len(p.at) > 0 && slices.Contains([]string{"kafka", "connect", "consumers"}, p.at[0]) || slices.Equal(p.at, path{"database", "url"})
+}
+
 // Parse reads one pipeline, with the environment's variables. Errors call the text by name.
 func Parse(name string, text []byte) (*Pipeline, error) {
 	pipelines, err := ParseAll(os.LookupEnv, File{Name: name, Text: text})
@@ -37,15 +59,19 @@ func Parse(name string, text []byte) (*Pipeline, error) {
 
 // ParseAll reads a pipeline from each YAML document of each file, and checks them one by one and together.
 func ParseAll(variables Variables, files ...File) ([]*Pipeline, error) {
-	var pipelines []*Pipeline
-	for _, file := range files {
-		pipelines = append(pipelines, parseFile(file, variables)...)
-	}
-	checkTogether(pipelines)
+	pipelines := parseTogether(variables, files)
 	if err := problemsOf(pipelines); err != nil {
 		return nil, err
 	}
 	return pipelines, nil
+}
+
+func parseTogether(variables Variables, files []File) (pipelines []*Pipeline) {
+	for _, file := range files {
+		pipelines = append(pipelines, parseFile(file, variables)...)
+	}
+	checkTogether(pipelines)
+	return pipelines
 }
 
 // parseFile returns at least one pipeline, which may be nothing but its problems.

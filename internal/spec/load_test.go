@@ -253,3 +253,22 @@ func TestDurationsSurviveBeingWritten(t *testing.T) {
 		require.Equal(t, ms, back.Millis())
 	})
 }
+
+func TestTablesLoadWithoutTheServersVariables(t *testing.T) {
+	const text = `name: orders
+database: {url: "${UNSET_DB}", writers: [app]}
+kafka: {brokers: "${UNSET_BROKERS}"}
+connect: {url: "${UNSET_CONNECT}"}
+consumers: {inventory: {topics: [order-events], database: "${UNSET_DB}"}}
+routes: {order: {topic: %s}}
+`
+	folder := t.TempDir()
+	pipelines, err := LoadTables(write(t, folder, "sound.yaml", fmt.Sprintf(text, "order-events")))
+	require.NoError(t, err)
+	assert.Equal(t, "order-events", pipelines[0].Routes["order"].Topic)
+	assert.EqualValues(t, []string{"app"}, pipelines[0].Database.Writers)
+
+	_, err = LoadTables(write(t, folder, "faulty.yaml", fmt.Sprintf(text, "${UNSET_TOPIC}")))
+	require.ErrorContains(t, err, "routes.order.topic needs the variable UNSET_TOPIC")
+	assert.NotContains(t, err.Error(), "UNSET_DB")
+}

@@ -32,6 +32,8 @@ type position struct{ line, column int }
 type problem struct {
 	position
 	text string
+	// at is the faulty value, or nil for a fault of the text around values.
+	at path
 }
 
 // source knows where each value of one pipeline stands in its file, and gathers what is wrong with them.
@@ -65,12 +67,12 @@ func (s *source) find(at path) position {
 func (s *source) report(at path, format string, args ...any) {
 	if s.isSound(at) {
 		s.faulty[at.id()] = true
-		s.reportAt(s.find(at), cmp.Or(at.String(), "the file")+" "+fmt.Sprintf(format, args...))
+		s.problems = append(s.problems, problem{s.find(at), cmp.Or(at.String(), "the file") + " " + fmt.Sprintf(format, args...), at})
 	}
 }
 
 func (s *source) reportAt(where position, text string) {
-	s.problems = append(s.problems, problem{where, text})
+	s.problems = append(s.problems, problem{position: where, text: text})
 }
 
 func (s *source) isSound(at path) bool {
@@ -124,7 +126,7 @@ func problemsOf(pipelines []*Pipeline) error {
 	for _, p := range pipelines {
 		s := p.source
 		slices.SortStableFunc(s.problems, func(a, b problem) int { return cmp.Or(a.line-b.line, a.column-b.column) })
-		for _, problem := range slices.Compact(s.problems) {
+		for _, problem := range slices.CompactFunc(s.problems, func(a, b problem) bool { return a.position == b.position && a.text == b.text }) {
 			lines = append(lines, s.locate(problem.position)+": "+problem.text)
 		}
 	}
