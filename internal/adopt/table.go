@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/outbox/outbox/internal/connectors"
+	"github.com/outbox/outbox/internal/schema"
 	"github.com/outbox/outbox/internal/spec"
 )
 
@@ -76,10 +77,21 @@ func (d *description) findTable(ctx context.Context, db *pgxpool.Pool, router co
 	if d.config["table.include.list"] != "" {
 		d.table.companions = others
 	}
+	if isOurs(d.table, tables) {
+		d.note("database.table", "outbox-ctl made this table, and this file would treat it as somebody else's: nothing would be audited, pruned or repaired",
+			"use the file that the pipeline was applied from, or write it anew with outbox-ctl init, under the same name")
+		return nil
+	}
 	// They decide what is pruned, so they are never guessed.
 	d.note("database.table.columns", "the file names no order or time column, so the commands that audit, prune and repair refuse to run",
 		"if the table has such columns, name them as seq and created_at under database.table.columns")
 	return nil
+}
+
+// isOurs reports whether our migrations made the outbox.
+func isOurs(outbox table, all []table) bool {
+	versions := schema.Outbox(outbox.Schema, "").VersionTable()
+	return outbox.Name == "events" && slices.ContainsFunc(all, func(t table) bool { return t.String() == versions })
 }
 
 func (t table) firstOf(columns ...string) string {
