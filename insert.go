@@ -2,11 +2,12 @@ package outbox
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/outbox/outbox/internal/sqlstate"
 )
 
 // Every parameter is cast and of a plain type, so the statement also runs where the driver does not
@@ -83,18 +84,13 @@ func (s Schema) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	var state string
-	var server interface{ SQLState() string }
-	if errors.As(err, &server) {
-		state = server.SQLState()
-	}
 	var hint string
-	switch state {
-	case "3F000", "42P01", "42883": // no such schema, table or function
+	switch sqlstate.Of(err) {
+	case sqlstate.InvalidSchemaName, sqlstate.UndefinedTable, sqlstate.UndefinedFunction:
 		hint = "; run outbox-ctl apply, or name the outbox's schema with outbox.Schema"
-	case "42501":
+	case sqlstate.InsufficientPrivilege:
 		hint = "; add this role to database.writers in outbox.yaml and run outbox-ctl apply"
-	case "22P02", "22P05", "22021": // bad JSON, \u0000, bad UTF-8
+	case sqlstate.InvalidTextRepresentation, sqlstate.UntranslatableCharacter, sqlstate.CharacterNotInRepertoire:
 		hint = `; text must be UTF-8 with no NUL, and a payload must be JSON unless outbox.yaml says "payload: bytes"`
 	}
 	return fmt.Errorf("outbox: insert into %s.events: %w%s", s.quoted(), err, hint)

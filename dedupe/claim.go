@@ -3,10 +3,11 @@ package dedupe
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/outbox/outbox/internal/sqlstate"
 )
 
 const claimSQL = `select dedupe.claim($1::text, $2::text)`
@@ -29,8 +30,7 @@ func ClaimSQL(ctx context.Context, tx *sql.Tx, group, id string) (bool, error) {
 func scanClaim(row pgx.Row) (fresh bool, err error) {
 	if err := row.Scan(&fresh); err != nil {
 		var hint string
-		var server interface{ SQLState() string }
-		if errors.As(err, &server) && server.SQLState() == "3F000" { // no such schema
+		if sqlstate.Of(err) == sqlstate.InvalidSchemaName {
 			hint = "; call dedupe.Migrate, or run outbox-ctl apply"
 		}
 		return false, fmt.Errorf("dedupe: claim an event: %w%s", err, hint)

@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/outbox/outbox/internal/sqlstate"
 )
 
 const (
@@ -134,8 +135,7 @@ func (c *claim) release() {
 }
 
 func adviseMigration(err error) error {
-	const undefinedTable = "42P01"
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == undefinedTable {
+	if sqlstate.Of(err) == sqlstate.UndefinedTable {
 		return fmt.Errorf("%w: call idempotency.Migrate first", err)
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 	"github.com/outbox/outbox/internal/audit"
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/terminal"
+	"github.com/outbox/outbox/internal/words"
 )
 
 func (a *app) pruneCommand() *cobra.Command {
@@ -27,7 +28,7 @@ func (a *app) pruneCommand() *cobra.Command {
 			progress.Finish()
 			if err != nil {
 				if report.Deleted > 0 {
-					a.progress("deleted %s", counted(report.Deleted, "row"))
+					a.progress("deleted %s", words.Count(report.Deleted, "row"))
 				}
 				return err
 			}
@@ -42,7 +43,7 @@ func (a *app) pruneCommand() *cobra.Command {
 func pruneText(r audit.PruneReport) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "deleted %s\nkept the rows from %s on: they are within their retention\n",
-		counted(r.Deleted, "row"), r.Before.Format(time.RFC3339))
+		words.Count(r.Deleted, "row"), r.Before.Format(time.RFC3339))
 	for _, kept := range []struct {
 		rows int64
 		why  string
@@ -52,11 +53,11 @@ func pruneText(r audit.PruneReport) string {
 		{r.Missing.PastRetention, "missing from Kafka"},
 	} {
 		if kept.rows > 0 {
-			fmt.Fprintf(&text, "kept %s: %s\n", counted(kept.rows, "older row"), kept.why)
+			fmt.Fprintf(&text, "kept %s: %s\n", words.Count(kept.rows, "older row"), kept.why)
 		}
 	}
 	if r.Missing.Count > 0 {
-		fmt.Fprintf(&text, "%s; run: outbox-ctl recover", terminal.Bad.Render(counted(r.Missing.Count, "event")+" missing"))
+		fmt.Fprintf(&text, "%s; run: outbox-ctl recover", terminal.Bad.Render(words.Count(r.Missing.Count, "event")+" missing"))
 	}
 	return text.String()
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/outbox/outbox/internal/plan"
 	"github.com/outbox/outbox/internal/repair"
 	"github.com/outbox/outbox/internal/terminal"
+	"github.com/outbox/outbox/internal/words"
 )
 
 func (a *app) recoverCommand() *cobra.Command {
@@ -71,7 +72,7 @@ func recoveryText(r *repair.Recovery, accepted bool) string {
 	if !r.Ran {
 		return text + recoveryPlanText(r, accepted)
 	}
-	text += "sent " + counted(r.Sent, "event") + "\n" + findingsText(r.Audit) + overtakenText(r.Overtaken, accepted)
+	text += "sent " + words.Count(r.Sent, "event") + "\n" + findingsText(r.Audit) + overtakenText(r.Overtaken, accepted)
 	if r.Audit.Missing.Count == 0 {
 		text += terminal.Good.Render("no event is missing") + "\n"
 	}
@@ -87,7 +88,7 @@ func orphansText(o audit.Orphans) string {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s, as after a restore; consumers may have acted on changes that the database has lost:\n",
-		terminal.Warning.Render("Kafka has "+counted(o.Count, "recent record")+" with no row"))
+		terminal.Warning.Render("Kafka has "+words.Count(o.Count, "recent record")+" with no row"))
 	shown := o.Records[:min(len(o.Records), shownRows)]
 	for _, r := range shown {
 		fmt.Fprintf(&text, "  %s  %s  %s key %s\n", terminal.Line(r.ID), r.SentAt.Format(time.RFC3339), terminal.Line(r.Topic), terminal.Line(r.Key))

@@ -12,6 +12,7 @@ import (
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/spec"
 	"github.com/outbox/outbox/internal/terminal"
+	"github.com/outbox/outbox/internal/words"
 )
 
 type republishResult struct {
@@ -92,7 +93,7 @@ func checkFilter(s *spec.Pipeline, f backfill.Filter, all bool) error {
 }
 
 func (a *app) republish(ctx context.Context, selection backfill.Selection) (int64, error) {
-	question := fmt.Sprintf("Send %s again (%s)? Every group will read them.", counted(selection.Events, "event"), byTopic(selection.Topics))
+	question := fmt.Sprintf("Send %s again (%s)? Every group will read them.", words.Count(selection.Events, "event"), byTopic(selection.Topics))
 	if err := a.confirm(ctx, question); err != nil {
 		return 0, err
 	}
@@ -100,7 +101,7 @@ func (a *app) republish(ctx context.Context, selection backfill.Selection) (int6
 	sent, err := selection.Send(ctx, progress.Add)
 	progress.Finish()
 	if err != nil {
-		a.progress("sent %s; running it again starts from the first", counted(sent, "event"))
+		a.progress("sent %s; running it again starts from the first", words.Count(sent, "event"))
 	}
 	return sent, err
 }
@@ -108,12 +109,12 @@ func (a *app) republish(ctx context.Context, selection backfill.Selection) (int6
 func republishText(r republishResult, accepted bool) string {
 	text := "no row to send\n"
 	if r.Events > 0 && r.DryRun {
-		text = fmt.Sprintf("would send %s: %s\n", counted(r.Events, "event"), byTopic(r.Topics))
+		text = fmt.Sprintf("would send %s: %s\n", words.Count(r.Events, "event"), byTopic(r.Topics))
 	} else if r.Events > 0 {
-		text = fmt.Sprintf("sent %s: %s\n", counted(r.Sent, "event"), byTopic(r.Topics))
+		text = fmt.Sprintf("sent %s: %s\n", words.Count(r.Sent, "event"), byTopic(r.Topics))
 	}
 	if r.Pending > 0 {
-		text += fmt.Sprintf("left to the relay, which has not sent them yet: %s\n", counted(r.Pending, "event"))
+		text += fmt.Sprintf("left to the relay, which has not sent them yet: %s\n", words.Count(r.Pending, "event"))
 	}
 	return text + overtakenText(r.Overtaken, accepted)
 }
@@ -127,9 +128,9 @@ func overtakenText(o backfill.Overtaken, accepted bool) string {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s, because newer events of these aggregates have gone out, or older ones would stay missing:\n",
-		terminal.Warning.Render(counted(o.Events, "missing event")+" cannot arrive in order"))
+		terminal.Warning.Render(words.Count(o.Events, "missing event")+" cannot arrive in order"))
 	for _, aggregate := range o.Aggregates[:min(len(o.Aggregates), shownRows)] {
-		fmt.Fprintf(&text, "  %s %s: %s\n", terminal.Line(aggregate.Type), terminal.Line(aggregate.ID), counted(aggregate.Events, "event"))
+		fmt.Fprintf(&text, "  %s %s: %s\n", terminal.Line(aggregate.Type), terminal.Line(aggregate.ID), words.Count(aggregate.Events, "event"))
 	}
 	if len(o.Aggregates) > shownRows {
 		text.WriteString("  and more, which -o json lists\n")

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,20 +16,6 @@ import (
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/terminal"
 )
-
-// period is the value of a flag that takes a positive length of time.
-type period time.Duration
-
-func (p *period) String() string { return time.Duration(*p).String() }
-func (*period) Type() string     { return "duration" }
-
-func (p *period) Set(value string) error {
-	d, err := time.ParseDuration(value)
-	if *p = period(d); err != nil || d <= 0 {
-		return errors.New("give a length of time above zero, such as 30s")
-	}
-	return nil
-}
 
 func addMaxLagFlag(cmd *cobra.Command, maxLag *time.Duration) {
 	*maxLag = health.DefaultMaxLag

@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outbox/outbox/internal/deadletter"
-	"github.com/outbox/outbox/internal/health"
 	"github.com/outbox/outbox/internal/inspect"
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/record"
 	"github.com/outbox/outbox/internal/terminal"
+	"github.com/outbox/outbox/internal/words"
 )
 
 const traceTime = "2006-01-02 15:04:05.000 MST"
@@ -59,7 +59,7 @@ func traceText(t inspect.Trace) string {
 			[]string{"kafka", fmt.Sprintf("%s, partition %d, offset %d, sent %s", r.Topic, r.Partition, r.Offset, r.SentAt.Format(traceTime))},
 			[]string{"payload", eventPayloadText(*r)})
 	} else if t.NoRecord {
-		rows = append(rows, []string{"kafka", "not among the " + health.Count(t.Searched, "record") + " that were read"})
+		rows = append(rows, []string{"kafka", "not among the " + words.Count(t.Searched, "record") + " that were read"})
 	} else {
 		rows = append(rows, []string{"kafka", "unknown"})
 	}
@@ -113,7 +113,7 @@ func fateText(g inspect.GroupFate) string {
 		if g.Ahead == 0 {
 			return "waiting"
 		}
-		return "waiting behind " + health.Count(g.Ahead, "record")
+		return "waiting behind " + words.Count(g.Ahead, "record")
 	case inspect.Passed:
 		return "passed, with no claim to be seen: it was ignored, its claim was pruned, or the file names no database for the group"
 	default:

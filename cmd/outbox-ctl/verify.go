@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/outbox/outbox/internal/audit"
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/terminal"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // relayWait covers a heartbeat and an offset flush of the connector that apply makes, with room to spare.
@@ -54,7 +54,7 @@ func foundMissing(report audit.Report) error {
 }
 
 func verifyText(r audit.Report) string {
-	text := "read " + counted(r.Read, "new record") + " from Kafka\n" + findingsText(r)
+	text := "read " + words.Count(r.Read, "new record") + " from Kafka\n" + findingsText(r)
 	if r.Missing.Count == 0 {
 		return text + terminal.Good.Render("no event is missing")
 	}
@@ -64,14 +64,14 @@ func verifyText(r audit.Report) string {
 func findingsText(r audit.Report) string {
 	var text strings.Builder
 	if f := r.Pending; f.Count > 0 {
-		fmt.Fprintf(&text, "%s on the way%s\n", counted(f.Count, "event"), findingDetails(f))
+		fmt.Fprintf(&text, "%s on the way%s\n", words.Count(f.Count, "event"), findingDetails(f))
 	}
 	if f := r.Expired; f.Count > 0 {
 		fmt.Fprintf(&text, "%s%s\n  Kafka's retention removed the records of that time before an audit had read them\n",
-			terminal.Warning.Render(counted(f.Count, "event")+" too old to check"), findingDetails(f))
+			terminal.Warning.Render(words.Count(f.Count, "event")+" too old to check"), findingDetails(f))
 	}
 	if f := r.Missing; f.Count > 0 {
-		fmt.Fprintf(&text, "%s%s\n", terminal.Bad.Render(counted(f.Count, "event")+" missing"), findingDetails(f))
+		fmt.Fprintf(&text, "%s%s\n", terminal.Bad.Render(words.Count(f.Count, "event")+" missing"), findingDetails(f))
 		for _, id := range f.IDs {
 			fmt.Fprintf(&text, "  %s\n", terminal.Line(id))
 		}
@@ -94,10 +94,6 @@ func byTopic(counts map[string]int64) string {
 		parts = append(parts, humanize.Comma(counts[topic])+" for "+terminal.Line(topic))
 	}
 	return strings.Join(parts, ", ")
-}
-
-func counted(n int64, thing string) string {
-	return humanize.Comma(n) + " " + english.PluralWord(int(n), thing, "")
 }
 
 func andMore(n int64) string {

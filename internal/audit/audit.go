@@ -10,6 +10,7 @@ import (
 	"github.com/outbox/outbox/internal/cursor"
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/topics"
+	"github.com/outbox/outbox/internal/wait"
 )
 
 // Auditor audits one pipeline. Any number may do so at once. One that is kept tells missing rows from pending ones
@@ -85,10 +86,8 @@ func (a *Auditor) verify(ctx context.Context, o Options) (Report, error) {
 		if !p.progress.moving || !time.Now().Before(giveUp) || watched.Intersect(report.Pending.Seqs).Runs() == 0 {
 			return report, nil
 		}
-		select {
-		case <-ctx.Done():
-			return Report{}, ctx.Err()
-		case <-time.After(pause):
+		if err := wait.For(ctx, pause); err != nil {
+			return Report{}, err
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/wait"
 )
 
 // maxAnswer is far above the listing of a worker with thousands of connectors.
@@ -225,7 +226,7 @@ func (c *Client) read(resp *http.Response) ([]byte, error) {
 // cancelWhenSilent tells a slow worker from a frozen one. A request may rightly wait 90 s for
 // the worker's one herder thread, but the root resource answers without that thread.
 func (c *Client) cancelWhenSilent(ctx context.Context, cancel context.CancelCauseFunc) {
-	for sleep(ctx, c.patience.silence) == nil {
+	for wait.For(ctx, c.patience.silence) == nil {
 		if c.isSilent(ctx) {
 			cancel(fmt.Errorf("no answer in %s", c.patience.silence+c.patience.probe))
 		}
@@ -246,13 +247,4 @@ func (c *Client) isSilent(ctx context.Context) bool {
 	}
 	_ = resp.Body.Close()
 	return false
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/outbox/outbox/internal/wait"
 )
 
 // Create makes the connector and returns once it is Stopped, so that its leftover offsets can be
@@ -174,7 +176,7 @@ func (c *Client) poll(ctx context.Context, name string, limit time.Duration, don
 		if ended := done(s); ended || time.Now().After(deadline) {
 			return s, ended, nil
 		}
-		if err := sleep(ctx, c.patience.poll); err != nil {
+		if err := wait.For(ctx, c.patience.poll); err != nil {
 			return s, false, fmt.Errorf("connector %s is still %s: %w", name, s.State(), err)
 		}
 	}

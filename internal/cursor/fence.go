@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/outbox/outbox/internal/wait"
 )
 
 // Fence is a moment in the life of the table. Once it has passed, every transaction that had inserted a row by
@@ -56,10 +58,8 @@ func (t Table) Await(ctx context.Context, f Fence, patience time.Duration) (bool
 		if passed, err := t.Passed(ctx, f); passed || err != nil || time.Now().After(deadline) {
 			return passed, err
 		}
-		select {
-		case <-ctx.Done():
-			return false, ctx.Err()
-		case <-time.After(pause):
+		if err := wait.For(ctx, pause); err != nil {
+			return false, err
 		}
 	}
 }

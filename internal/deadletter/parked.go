@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/outbox/outbox/internal/wait"
 )
 
 // place is where a letter is in dedupe.parked, and the last event that it holds.
@@ -157,10 +159,8 @@ func (p *Picked) Await(ctx context.Context, patience time.Duration) (Progress, e
 		if err != nil || !progress.Running || time.Now().After(deadline) {
 			return progress, err
 		}
-		select {
-		case <-ctx.Done():
-			return progress, ctx.Err()
-		case <-time.After(pause):
+		if err := wait.For(ctx, pause); err != nil {
+			return progress, err
 		}
 	}
 }

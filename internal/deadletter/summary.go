@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/outbox/outbox/internal/sqlstate"
 )
 
 // Group is a consumer group in the database that holds its claims.
@@ -150,8 +151,7 @@ func (g Group) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	const noSchema, noTable = "3F000", "42P01"
-	if server, ok := errors.AsType[*pgconn.PgError](err); ok && (server.Code == noSchema || server.Code == noTable) {
+	if code := sqlstate.Of(err); code == sqlstate.InvalidSchemaName || code == sqlstate.UndefinedTable {
 		err = ErrNoTables
 	}
 	return fmt.Errorf("group %s: %w", g.Name, err)

@@ -16,6 +16,8 @@ import (
 	"syscall"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/outbox/outbox/internal/sqlstate"
 )
 
 const superuser = "postgres"
@@ -161,7 +163,7 @@ var errWrongPassword = errors.New("the password of PostgreSQL's user postgres is
 
 func (p *Postgres) login(ctx context.Context) error {
 	conn, err := pgconn.Connect(ctx, p.URL())
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "28P01" {
+	if sqlstate.Of(err) == sqlstate.InvalidPassword {
 		return errWrongPassword
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/deadletter"
 	"github.com/outbox/outbox/internal/observe"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // nearEdge is the share of a topic's retention past which a group is about to fall off it.
@@ -51,7 +52,7 @@ func (d *diagnosis) consumerCheck(group string, g *observe.Group) check.Result {
 			stalled, where = age, place
 		}
 	}
-	waiting := Count(g.Lag(), "event") + " waiting"
+	waiting := words.Count(g.Lag(), "event") + " waiting"
 	switch {
 	case stalled > 0 && g.Members == 0:
 		return check.Fail(name, fmt.Sprintf("group %s has no running consumer, and %s, the oldest for %s", group, waiting, seconds(stalled)),
@@ -76,7 +77,7 @@ func (d *diagnosis) edgeCheck(group string, g *observe.Group) check.Result {
 		switch age := place.Age(d.now); {
 		case place.Next < place.Start:
 			return check.Fail(name, fmt.Sprintf("Kafka has deleted %s of %s that group %s never read",
-				Count(place.Start-place.Next, "record"), place.Partition, group), d.acceptGap(group, g))
+				words.Count(place.Start-place.Next, "record"), place.Partition, group), d.acceptGap(group, g))
 		case retention > 0 && age.Seconds() > nearEdge*retention.Seconds():
 			result = check.Fail(name, fmt.Sprintf("group %s has yet to read a record of %s that is %s old, and Kafka deletes it at %s",
 				group, place.Partition, seconds(age), seconds(retention)), keep)
@@ -103,9 +104,9 @@ func (d *diagnosis) deadLettersCheck(group string, store *deadletter.Summary) ch
 		return check.Pass(name, "group "+group+" has no dead letters")
 	}
 	flag := " --group " + check.ShellWord(group)
-	cause := fmt.Sprintf("group %s has %s, the oldest for %s", group, Count(store.Dead, "dead letter"), seconds(d.now.Sub(store.OldestDead)))
+	cause := fmt.Sprintf("group %s has %s, the oldest for %s", group, words.Count(store.Dead, "dead letter"), seconds(d.now.Sub(store.OldestDead)))
 	if store.Held > 0 {
-		cause += ", holding back " + Count(store.Held, "later event")
+		cause += ", holding back " + words.Count(store.Held, "later event")
 	}
 	return check.Warn(name, cause, d.command("dlt list"+flag)+"\n"+d.command("dlt replay"+flag, "once the cause is gone"))
 }

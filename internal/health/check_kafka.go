@@ -9,6 +9,7 @@ import (
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/record"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // freshAudit is how long a verify vouches for the rows that status does not read back itself.
@@ -68,13 +69,13 @@ func (d *diagnosis) deliveryCheck() check.Result {
 	const name = "delivery"
 	if missing := d.missing(); missing > 0 {
 		return check.Fail(name, fmt.Sprintf("Kafka lacks at least %s, which the relay will not send; the rows are still in %s",
-			Count(missing, "committed event"), d.tableName()),
+			words.Count(missing, "committed event"), d.tableName()),
 			d.command("recover", "events that newer ones have overtaken need --accept-reorder too"))
 	}
 	switch {
 	case d.audit != nil && d.audit.Expired.Count > 0:
 		return check.Warn(name, fmt.Sprintf("Kafka's retention removed the time of %s before a verify had read it, so they are kept",
-			Count(d.audit.Expired.Count, "row")), d.command("verify"))
+			words.Count(d.audit.Expired.Count, "row")), d.command("verify"))
 	case d.audit != nil && d.Database.Now.Sub(d.audit.CheckedAt) < freshAudit:
 		return check.Pass(name, fmt.Sprintf("verify found nothing missing %s ago", seconds(d.Database.Now.Sub(d.audit.CheckedAt))))
 	case d.table.oldest.IsZero():

@@ -10,6 +10,7 @@ import (
 	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // slowestFlush is how old a healthy offset gets on a worker with Connect's default offset.flush.interval.ms.
@@ -83,9 +84,9 @@ func (d *diagnosis) flowCheck() check.Result {
 	waited, position := d.waited(), d.positionAge()
 	switch {
 	case waited > d.maxLag && d.moving():
-		return check.Warn(name, fmt.Sprintf("events flow, but %s behind: %s to go", seconds(waited), Count(d.backlog.events, "event")), "")
+		return check.Warn(name, fmt.Sprintf("events flow, but %s behind: %s to go", seconds(waited), words.Count(d.backlog.events, "event")), "")
 	case waited > d.maxLag:
-		return d.stalled(fmt.Sprintf("nothing flows: %s unpublished, the oldest for %s", Count(d.backlog.events, "event"), seconds(waited)))
+		return d.stalled(fmt.Sprintf("nothing flows: %s unpublished, the oldest for %s", words.Count(d.backlog.events, "event"), seconds(waited)))
 	case position != nil && *position > max(d.maxLag, slowestFlush):
 		if d.backlog == nil && d.moving() {
 			return check.Warn(name, fmt.Sprintf("events flow, but %s behind", seconds(*position)), "")
@@ -100,7 +101,7 @@ func (d *diagnosis) flowCheck() check.Result {
 	case d.backlog.events == 0:
 		return check.Pass(name, "no event waits")
 	}
-	return check.Pass(name, Count(d.backlog.events, "event")+" on the way")
+	return check.Pass(name, words.Count(d.backlog.events, "event")+" on the way")
 }
 
 func (d *diagnosis) stalled(cause string) check.Result {

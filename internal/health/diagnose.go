@@ -8,6 +8,7 @@ import (
 
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // diagnosis collects the checks of one set of facts.
@@ -47,7 +48,7 @@ func (d *diagnosis) checkServers() {
 		}
 		d.cause(AtTable, result)
 	}
-	d.cause(AtKafka, d.reach("kafka", d.kafkaErr(), Count(d.Kafka.Brokers, "broker")))
+	d.cause(AtKafka, d.reach("kafka", d.kafkaErr(), words.Count(d.Kafka.Brokers, "broker")))
 	if d.relay() == Debezium {
 		d.cause(AtRelay, d.reach("connect", d.Connect.Err, "worker "+d.Connect.Worker.Version+" answers"))
 	}
@@ -121,8 +122,8 @@ func (d *diagnosis) cause(stage Stage, result check.Result) {
 }
 
 // command writes a line that can be pasted into a shell, with a comment if one is given.
-func (d *diagnosis) command(words string, comment ...string) string {
-	line := "outbox-ctl " + words
+func (d *diagnosis) command(arguments string, comment ...string) string {
+	line := "outbox-ctl " + arguments
 	if file := d.spec.File(); file != "" && file != spec.DefaultFile {
 		line += " -f " + check.ShellWord(file)
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/outbox/outbox/internal/check"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // Summary is one stage in words, as the terminal and the status page show it.
@@ -46,7 +47,7 @@ func (t *Table) describe() (string, []string) {
 	if t == nil {
 		return "", nil
 	}
-	facts := []string{"about " + Count(t.Rows, "row"), t.Bytes.String()}
+	facts := []string{"about " + words.Count(t.Rows, "row"), t.Bytes.String()}
 	if t.Oldest != nil {
 		facts = append(facts, "oldest "+t.Oldest.String())
 	}
@@ -90,7 +91,7 @@ func (r Report) describeRelay() (name string, facts []string) {
 		facts = append(facts, "lag "+r.Lag.Seconds.String())
 	}
 	if r.Lag.Events != nil {
-		facts = append(facts, Count(*r.Lag.Events, "event")+" unpublished")
+		facts = append(facts, words.Count(*r.Lag.Events, "event")+" unpublished")
 	}
 	if r.Lag.Oldest != nil && *r.Lag.Oldest > 0 {
 		facts = append(facts, "oldest "+r.Lag.Oldest.String())
@@ -107,11 +108,11 @@ func (r Report) describeKafka() (string, []string) {
 		all.Partitions += topic.Partitions
 		all.Records += topic.Records
 	}
-	facts := []string{Count(all.Partitions, "partition"), Count(all.Records, "record")}
+	facts := []string{words.Count(all.Partitions, "partition"), words.Count(all.Records, "record")}
 	switch a := r.Audit; {
 	case a == nil:
 	case a.Missing > 0:
-		facts = append(facts, Count(a.Missing, "event")+" missing")
+		facts = append(facts, words.Count(a.Missing, "event")+" missing")
 	case a.Age == nil:
 		facts = append(facts, "never verified")
 	default:
@@ -120,19 +121,19 @@ func (r Report) describeKafka() (string, []string) {
 	if len(r.Topics) == 1 {
 		return r.Topics[0].Name, facts
 	}
-	return Count(len(r.Topics), "topic"), facts
+	return words.Count(len(r.Topics), "topic"), facts
 }
 
 func (g Group) describe() (name string, facts []string) {
 	if lag := g.Lag; lag != nil {
-		behind := "lag " + Count(lag.Events, "event")
+		behind := "lag " + words.Count(lag.Events, "event")
 		if lag.Events > 0 {
 			behind += ", " + lag.Seconds.String()
 		}
-		facts = append(facts, Count(lag.Members, "member"), behind)
+		facts = append(facts, words.Count(lag.Members, "member"), behind)
 	}
 	if s := g.Store; s != nil {
-		facts = append(facts, fmt.Sprintf("%s, %s", Count(s.DeadLetters, "dead letter"), Count(s.HeldKeys, "held key")), "tables "+s.Bytes.String())
+		facts = append(facts, fmt.Sprintf("%s, %s", words.Count(s.DeadLetters, "dead letter"), words.Count(s.HeldKeys, "held key")), "tables "+s.Bytes.String())
 	}
 	return g.Name, facts
 }

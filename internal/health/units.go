@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/xhit/go-str2duration/v2"
 )
 
@@ -40,11 +39,6 @@ func (s Seconds) String() string {
 type Bytes int64
 
 func (b Bytes) String() string { return humanize.IBytes(uint64(max(b, 0))) }
-
-// Count writes "1 event" or "12,000 events".
-func Count[N int | int64](n N, thing string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), thing, "")
-}
 
 // Rate is a number of events a second.
 type Rate float64

@@ -1,12 +1,12 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // planner builds one plan from a file and the facts. It does no I/O.
@@ -90,17 +90,9 @@ func (p planner) refuse(r Refusal) bool {
 // table is the outbox table's name for people.
 func table(s *spec.Pipeline) string { return s.Database.Schema + "." + s.Database.Outbox().Name }
 
-// count writes "1 topic" or "2 topics".
-func count[N int | int32 | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // titled makes a step of changes that are all of one kind: "create topic orders", or "create 3 topics".
 func titled(verb string, changes []Change) Step {
-	what := count(len(changes), changes[0].Kind)
+	what := words.Count(len(changes), changes[0].Kind)
 	if len(changes) == 1 {
 		what = changes[0].Kind + " " + changes[0].Name
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/topics"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // readable returns each partition up to its last record. The marker of a transaction may follow that, and a group
@@ -102,7 +103,7 @@ func behind(logs topics.Ranges, readers map[string]reader) string {
 		}
 		if len(unread) > 0 {
 			topic := slices.Min(slices.Collect(maps.Keys(unread)))
-			return fmt.Sprintf("group %s, which has %s of topic %s still to read", group, count(unread[topic], "record"), topic)
+			return fmt.Sprintf("group %s, which has %s of topic %s still to read", group, words.Count(unread[topic], "record"), topic)
 		}
 	}
 	return ""

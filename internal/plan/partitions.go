@@ -8,6 +8,7 @@ import (
 
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/topics"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // growth returns the steps that add partitions while nothing publishes, if any topic needs more.
@@ -23,7 +24,7 @@ func (p planner) growth() []Step {
 		if !exists || found.Partitions == t.partitions {
 			continue
 		}
-		change := fmt.Sprintf("topic %s would go from %d to %s", t.name, found.Partitions, count(t.partitions, "partition"))
+		change := fmt.Sprintf("topic %s would go from %d to %s", t.name, found.Partitions, words.Count(t.partitions, "partition"))
 		if t.partitions < found.Partitions {
 			p.refuse(Refusal{
 				Name:   "fewer_partitions",

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/outbox/outbox/internal/wait"
 )
 
 const (
@@ -48,22 +50,13 @@ func (r Runner) Await(ctx context.Context, look func() (waitingFor string, err e
 			r.Reportf("  waiting for %s", waitingFor)
 			reported = time.Now()
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := wait.For(ctx, pause); err != nil {
 			return err
 		}
 	}
 }
 
 func (r Runner) patience() time.Duration { return cmp.Or(r.Patience, DefaultPatience) }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}
 
 // during runs one long call under the rules of Await, with look to say what it waits for or to end it with an error.
 func (r Runner) during(ctx context.Context, look func(context.Context) (string, error), call func(context.Context) error) error {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/sqlstate"
+	"github.com/outbox/outbox/internal/wait"
 )
 
 // failoverSlots is the first version of PostgreSQL that can copy a slot to its standbys.
@@ -68,13 +70,13 @@ func createSlot(s *spec.Pipeline, db *observe.Database) Step {
 		return r.during(ctx, r.slotBlockers, func(ctx context.Context) error {
 			// The server goes on creating a slot for a client that was killed, and then keeps or drops it.
 			for {
-				if _, err := r.DB.Exec(ctx, create, s.Slot(), plugin); !hasCode(err, duplicateObject) {
+				if _, err := r.DB.Exec(ctx, create, s.Slot(), plugin); sqlstate.Of(err) != sqlstate.DuplicateObject {
 					return err
 				}
 				if db := observe.ReadDatabase(ctx, r.Pipeline); db.Err != nil || db.Slot != nil && db.Slot.Confirmed != 0 {
 					return db.Err
 				}
-				if err := sleep(ctx, lastPoll); err != nil {
+				if err := wait.For(ctx, lastPoll); err != nil {
 					return err
 				}
 			}
@@ -99,7 +101,7 @@ func dropSlot(s *spec.Pipeline) Step {
 		return r.Await(ctx, func() (string, error) {
 			_, err := r.DB.Exec(ctx, `select pg_drop_replication_slot(slot_name) from pg_replication_slots
 				where slot_name = $1 and database = current_database()`, s.Slot())
-			if hasCode(err, objectInUse) {
+			if sqlstate.Of(err) == sqlstate.ObjectInUse {
 				return fmt.Sprintf("the slot's reader to let go (%v)", err), nil
 			}
 			return "", err

@@ -2,16 +2,16 @@ package plan
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/schema"
+	"github.com/outbox/outbox/internal/sqlstate"
+	"github.com/outbox/outbox/internal/wait"
 )
 
 // migrations brings our table up to date, or checks that a mapped one is as the file says.
@@ -93,11 +93,11 @@ const lockPause = 2 * time.Second
 func (r Runner) awaitLocks(ctx context.Context, ddl func() error) error {
 	var last time.Time
 	return r.Await(ctx, func() (string, error) {
-		if err := sleep(ctx, time.Until(last.Add(lockPause))); err != nil {
+		if err := wait.For(ctx, time.Until(last.Add(lockPause))); err != nil {
 			return "", err
 		}
 		err := ddl()
-		if last = time.Now(); hasCode(err, lockNotAvailable) {
+		if last = time.Now(); sqlstate.Of(err) == sqlstate.LockNotAvailable {
 			return "a transaction that holds a lock on the table; pg_stat_activity shows it", nil
 		}
 		return "", err
@@ -116,20 +116,6 @@ func (r Runner) ddl(ctx context.Context, statements ...string) error {
 			return nil
 		})
 	})
-}
-
-// PostgreSQL's codes for the errors that steps expect.
-const (
-	lockNotAvailable = "55P03"
-	objectInUse      = "55006"
-	duplicateObject  = "42710"
-)
-
-func hasCode(err error, code string) bool {
-	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return failure.Code == code
-	}
-	return false
 }
 
 func quoted(name string) string { return pgx.Identifier{name}.Sanitize() }

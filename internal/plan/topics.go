@@ -11,6 +11,7 @@ import (
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/record"
 	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // safeReplicas lets one broker fail while two copies still take each write.
@@ -139,7 +140,7 @@ func (p planner) topics() {
 		}
 		p.keepsRecords(t)
 		if want := int(p.s.Kafka.ReplicationFactor); exists && want != 0 && want != found.Replicas {
-			p.Notef("topic %s keeps its %s: change that with kafka-reassign-partitions", t.name, count(found.Replicas, "replica"))
+			p.Notef("topic %s keeps its %s: change that with kafka-reassign-partitions", t.name, words.Count(found.Replicas, "replica"))
 		}
 	}
 	if len(changes) > 0 {

@@ -13,6 +13,7 @@ import (
 	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/pipeline"
+	"github.com/outbox/outbox/internal/words"
 )
 
 const (
@@ -51,7 +52,7 @@ func unpublished(ctx context.Context, p *pipeline.Pipeline, o *observe.Observati
 	case err != nil:
 		return fmt.Sprintf("cannot tell whether every event is published: %v", err)
 	case events > 0:
-		return fmt.Sprintf("Kafka lacks %s of %s", count(events, "event"), table(p.Spec))
+		return fmt.Sprintf("Kafka lacks %s of %s", words.Count(events, "event"), table(p.Spec))
 	}
 	return ""
 }

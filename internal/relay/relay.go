@@ -14,6 +14,7 @@ import (
 
 	"github.com/outbox/outbox/internal/cursor"
 	"github.com/outbox/outbox/internal/pipeline"
+	"github.com/outbox/outbox/internal/wait"
 )
 
 // standbyEvery is how often an instance that does not publish asks whether it may.
@@ -73,7 +74,7 @@ func (r *Relay) Run(ctx context.Context) {
 				r.log.Warn("polling relay failed, and keeps trying", "error", err)
 			}
 		}
-		if sleep(ctx, pause) != nil {
+		if wait.For(ctx, pause) != nil {
 			return
 		}
 	}
@@ -105,13 +106,4 @@ func (r *Relay) compete(ctx context.Context) error {
 		return l.release(ctx, t.published, "")
 	}
 	return errors.Join(err, l.release(ctx, t.published, err.Error()))
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

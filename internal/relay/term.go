@@ -12,6 +12,7 @@ import (
 
 	"github.com/outbox/outbox/internal/cursor"
 	"github.com/outbox/outbox/internal/record"
+	"github.com/outbox/outbox/internal/wait"
 )
 
 const (
@@ -52,7 +53,7 @@ func (t *term) serve(ctx context.Context) error {
 
 func (t *term) keepLease(ctx context.Context) error {
 	for {
-		if err := sleep(ctx, renewEvery); err != nil {
+		if err := wait.For(ctx, renewEvery); err != nil {
 			return err
 		}
 		t.mu.Lock()
@@ -146,7 +147,7 @@ func (t *term) read(ctx context.Context, f *feed) error {
 				t.working = true
 				t.mu.Unlock()
 			}
-			if err := sleep(ctx, pollEvery); err != nil {
+			if err := wait.For(ctx, pollEvery); err != nil {
 				return err
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/health"
+	"github.com/outbox/outbox/internal/words"
 )
 
 // Assets holds the files that the page loads, under assets/.
@@ -19,7 +20,7 @@ var Assets embed.FS
 //go:embed page.html
 var source string
 
-var layout = template.Must(template.New("page").Funcs(template.FuncMap{"count": health.Count[int]}).Parse(source))
+var layout = template.Must(template.New("page").Funcs(template.FuncMap{"count": words.Count[int]}).Parse(source))
 
 // Pipeline is what the page shows of one pipeline.
 type Pipeline struct {

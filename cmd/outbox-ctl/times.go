@@ -35,3 +35,17 @@ func (m *moment) Set(text string) error {
 	*m = moment(time.Now().Add(-ago))
 	return nil
 }
+
+// period is the value of a flag that takes a positive length of time.
+type period time.Duration
+
+func (p *period) String() string { return time.Duration(*p).String() }
+func (*period) Type() string     { return "duration" }
+
+func (p *period) Set(value string) error {
+	d, err := str2duration.ParseDuration(value)
+	if *p = period(d); err != nil || d <= 0 {
+		return errors.New("give a length of time above zero, such as 30s")
+	}
+	return nil
+}
