@@ -44,6 +44,10 @@ type run struct {
 	choose func([]fault) []fault
 	// binaries replace the product's.
 	binaries binaries
+	// brokers is 3 if it is not set.
+	brokers int
+	// replayLate leaves the dead letters alone until the writers have stopped.
+	replayLate bool
 	// quiet is how long the end waits for effects that have stopped coming.
 	quiet time.Duration
 }
@@ -74,11 +78,12 @@ func (r run) mustHold(t *testing.T) *result {
 }
 
 func (r run) start(t *testing.T) (*workload, *result) {
-	r.binaries.ctl = cmp.Or(r.binaries.ctl, stacktest.Binary(t, "cmd/outbox-ctl"))
-	r.binaries.consumer = cmp.Or(r.binaries.consumer, stacktest.Binary(t, "test/chaos/consumer"))
+	if r.binaries == (binaries{}) {
+		r.binaries = binaries{ctl: stacktest.Binary(t, "cmd/outbox-ctl"), consumer: stacktest.Binary(t, "test/chaos/consumer")}
+	}
 	dir := filepath.Join(cmp.Or(*outDir, t.TempDir()), t.Name())
 	require.NoError(t, cmp.Or(os.RemoveAll(dir), os.MkdirAll(dir, 0o755)))
-	w := &workload{system: startSystem(t, r.relay, r.binaries, dir), rate: r.rate, writes: map[uuid.UUID]history.Outcome{}}
+	w := &workload{system: startSystem(t, r.relay, cmp.Or(r.brokers, 3), r.binaries, dir), rate: r.rate, writes: map[uuid.UUID]history.Outcome{}}
 	return w, &result{Seed: r.seed, Relay: r.relay, Faults: map[string]*tally{}}
 }
 
@@ -90,7 +95,12 @@ func (r run) play(w *workload, result *result, meanwhile func(context.Context)) 
 	var writers, replayer sync.WaitGroup
 	writers.Go(func() { w.write(writing, r.seed) })
 	writers.Go(func() { result.lag = w.watch(writing) })
-	replayer.Go(func() { w.replayPoison(replaying) })
+	replayer.Go(func() {
+		if r.replayLate {
+			<-writing.Done()
+		}
+		w.replayPoison(replaying)
+	})
 	func() {
 		defer writers.Wait()
 		defer stopWriting()

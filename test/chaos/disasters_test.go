@@ -15,18 +15,18 @@ import (
 
 // slotFaults take the source's connector its place in the WAL. Each needs recover.
 func (s *system) slotFaults() []fault {
-	thenRecover := func(harm func(context.Context) error) func(context.Context, *rand.Rand) error {
+	thenRecover := func(check string, harm func(context.Context) error) func(context.Context, *rand.Rand) error {
 		return func(ctx context.Context, _ *rand.Rand) error {
 			if err := persist(ctx, func() error { return harm(ctx) }); err != nil {
 				return err
 			}
-			return errors.Join(s.awaitUnhealthy(ctx, s.source), s.recover(ctx, s.source))
+			return errors.Join(s.awaitFailure(ctx, check), s.recover(ctx, s.source))
 		}
 	}
 	return []fault{
-		{kind: "drop the slot", run: thenRecover(s.dropSlot)},
-		{kind: "invalidate the slot", run: thenRecover(s.invalidateSlot)},
-		{kind: "wipe Connect's offsets", run: thenRecover(s.wipeOffsets)},
+		{kind: "drop the slot", run: thenRecover("slot", s.dropSlot)},
+		{kind: "invalidate the slot", run: thenRecover("slot", s.invalidateSlot)},
+		{kind: "wipe Connect's offsets", run: thenRecover("connector", s.wipeOffsets)},
 		{kind: "recover killed", run: func(ctx context.Context, random *rand.Rand) error {
 			drop := func() error { return s.dropSlot(ctx) }
 			return errors.Join(s.killMidway(ctx, random, s.source, drop, "recover", "--yes"), s.recover(ctx, s.source))
@@ -34,10 +34,15 @@ func (s *system) slotFaults() []fault {
 	}
 }
 
-func (s *system) awaitUnhealthy(ctx context.Context, db *database) error {
+// stallGroup keeps a group from its table until status says that it has stalled.
+func (s *system) stallGroup(ctx context.Context, _ *rand.Rand) error {
 	return persist(ctx, func() error {
-		_, err := s.command(ctx, db, "status")
-		return unless(errors.Is(err, errFound), "status did not notice the fault: %v", err)
+		return pgx.BeginFunc(ctx, s.ledger, func(tx pgx.Tx) error {
+			if _, err := tx.Exec(ctx, "lock table effects in exclusive mode"); err != nil {
+				return err
+			}
+			return s.awaitFailure(ctx, "consumer", "--max-lag", "3s")
+		})
 	})
 }
 

@@ -112,6 +112,7 @@ func (s *system) heavyFaults() []fault {
 			{kind: "fail a consumer's database over", run: func(ctx context.Context, random *rand.Rand) error {
 				return s.failOverToLagging(ctx, random, consumerDatabase(random))
 			}},
+			{kind: "stall a group", run: s.stallGroup},
 			{kind: "apply killed", run: s.killApply},
 		})
 	if s.relay != spec.Debezium {

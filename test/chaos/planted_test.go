@@ -40,7 +40,7 @@ func TestPlantedBugs(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := run{seed: 1, relay: spec.Polling, rate: 1000, binaries: c.plant(t), quiet: 15 * time.Second}
+			r := run{seed: 1, relay: spec.Polling, rate: 300, brokers: 1, binaries: c.plant(t), replayLate: true, quiet: 15 * time.Second}
 			w, result := r.start(t)
 			found := r.play(w, result, func(ctx context.Context) { w.provoke(ctx) }).Check()
 			t.Log("\n" + found.Summary())
@@ -88,7 +88,7 @@ func (b bug) plant(t *testing.T) binaries {
 
 	build := func(pkg string) string {
 		binary := filepath.Join(dir, filepath.Base(pkg))
-		cmd := exec.Command("go", "build", "-overlay", overlay, "-o", binary)
+		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-overlay", overlay, "-o", binary)
 		cmd.Dir = filepath.Join(stacktest.Root(), pkg)
 		result := stacktest.Run(t, cmd)
 		require.Zero(t, result.Status, result)

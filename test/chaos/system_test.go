@@ -58,9 +58,9 @@ type system struct {
 // binaries are the product's, perhaps with a planted bug.
 type binaries struct{ ctl, consumer string }
 
-func startSystem(t *testing.T, relay spec.Relay, run binaries, dir string) *system {
+func startSystem(t *testing.T, relay spec.Relay, brokers int, run binaries, dir string) *system {
 	s := &system{t: t, relay: relay, dir: dir, ctl: run.ctl}
-	s.startJVMs()
+	s.startJVMs(brokers)
 	s.source, s.ledger, s.report = s.newDatabase("source"), s.newDatabase("ledger"), s.newDatabase("report")
 	require.NoError(t, s.attachStandby(t.Context()))
 
@@ -84,9 +84,9 @@ func startSystem(t *testing.T, relay spec.Relay, run binaries, dir string) *syst
 	return s
 }
 
-func (s *system) startJVMs() {
+func (s *system) startJVMs(brokers int) {
 	t, dir, config := s.t, stacktest.Dir(s.t), stacktest.Config()
-	config.Kafka.Brokers, config.Connect.Workers = 3, 2
+	config.Kafka.Brokers, config.Connect.Workers = brokers, 2
 	java, err := devstack.FindJava(t.Context(), nil)
 	require.NoError(t, err)
 	s.kafka, err = devstack.NewKafka(t.Context(), java, filepath.Join(dir, "kafka"), config.Kafka)

@@ -2,8 +2,12 @@ package chaos
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"slices"
 	"time"
+
+	"github.com/stretchr/testify/assert"
 )
 
 // longStall is how long nothing may arrive before status must say so.
@@ -34,12 +38,36 @@ func (s *system) watch(ctx context.Context) (samples []lagSample) {
 }
 
 func (s *system) checkStallIsNamed(ctx context.Context, newest time.Time) {
-	_, first := s.command(ctx, s.source, "status")
-	_, second := s.command(ctx, s.ledger, "status")
-	s.t.Logf("a long stall: %v", errors.Join(first, second))
-	if first == nil && second == nil && s.flowsSince(ctx, newest) != nil {
+	failing := slices.Concat(s.failingChecks(ctx, s.source), s.failingChecks(ctx, s.ledger))
+	s.t.Logf("a long stall, and status fails %q", failing)
+	if len(failing) == 0 && s.flowsSince(ctx, newest) != nil && ctx.Err() == nil {
 		s.t.Errorf("nothing has arrived for %s, and status is healthy", longStall)
 	}
+}
+
+// awaitFailure waits until the source's status fails a check.
+func (s *system) awaitFailure(ctx context.Context, name string, flags ...string) error {
+	return persist(ctx, func() error {
+		failing := s.failingChecks(ctx, s.source, flags...)
+		return unless(slices.Contains(failing, name), "status did not notice the fault: it fails %q, and not %s", failing, name)
+	})
+}
+
+// failingChecks leaves out retention, which any delay fails with a retention of seconds.
+func (s *system) failingChecks(ctx context.Context, db *database, flags ...string) (names []string) {
+	var report struct {
+		Checks []struct{ Name, Severity string }
+	}
+	output, err := s.command(ctx, db, append([]string{"status", "-o", "json"}, flags...)...)
+	if !errors.Is(err, errFound) || !assert.NoError(s.t, json.Unmarshal(output, &report)) {
+		return nil
+	}
+	for _, c := range report.Checks {
+		if c.Severity == "failure" && c.Name != "retention" {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 // flowsSince returns nil once an event that was written after t has had its last effect, in every partition.
