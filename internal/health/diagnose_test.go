@@ -96,6 +96,7 @@ func TestFindings(t *testing.T) {
 		"an idle connector that has no heartbeats": {func(f *facts) {
 			f.Connect.Offset.Time, f.Connect.Connector.Config["heartbeat.interval.ms"] = ago(time.Hour), "0"
 		}, found{}},
+		"an offset that has gone back after a reconnect":   {func(f *facts) { f.Connect.Offset.LSN = 1 }, found{}},
 		"a long transaction's row that has just committed": {func(f *facts) { f.backlog.events, f.backlog.oldest = 1, ago(time.Hour) }, found{}},
 		"a backlog that is being worked off": {func(f *facts) {
 			f.backlog.events, f.backlog.oldest, f.Connect.Offset.Time, f.lastSent = 1e6, ago(time.Hour), ago(time.Hour), now

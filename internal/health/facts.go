@@ -98,6 +98,11 @@ func (f *facts) offset() *connectors.Offset {
 func (f *facts) offsetFault() string {
 	db := *f.Database
 	db.Slot = cmp.Or(f.slot(), &observe.Slot{})
+	if db.Slot.Active() {
+		// After a reconnect Debezium may send again what it has confirmed, and its offset goes back for that long.
+		// What a running connector has skipped is found by the audit.
+		db.Slot = &observe.Slot{}
+	}
 	return db.OffsetFault(f.spec, f.offset())
 }
 

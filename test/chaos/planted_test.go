@@ -40,11 +40,15 @@ func TestPlantedBugs(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := run{seed: 1, relay: spec.Polling, rate: 300, brokers: 1, binaries: c.plant(t), replayLate: true, quiet: 15 * time.Second}
+			r := run{seed: 1, relay: spec.Polling, rate: 300, brokers: 1, binaries: c.plant(t), replayLate: true, quiet: 20 * time.Second}
 			w, result := r.start(t)
 			found := r.play(w, result, func(ctx context.Context) { w.provoke(ctx) }).Check()
 			t.Log("\n" + found.Summary())
 			assert.NotEmpty(t, found[c.want])
+
+			var parked int
+			require.NoError(t, w.ledger.QueryRow(t.Context(), parkedSQL).Scan(&parked))
+			assert.Zero(t, parked, "events that are still parked would pass for lost")
 		})
 	}
 }
