@@ -18,6 +18,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed; every third uses the polling relay")
 	seeds     = flag.Uint64("seeds", 10, "how many seeds to run")
+	brokers   = flag.Int("brokers", 3, "how many brokers to start; with one, a run starts much sooner")
 	rate      = flag.Int("rate", 3000, "events per second")
 )
 
@@ -27,7 +28,7 @@ const flowLimit = 15.0
 func TestSeeds(t *testing.T) {
 	var results []*result
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		r := run{seed: seed, relay: spec.Debezium, rate: *rate}
+		r := run{seed: seed, relay: spec.Debezium, rate: *rate, brokers: *brokers}
 		if seed%3 == 0 {
 			r.relay = spec.Polling
 		}
