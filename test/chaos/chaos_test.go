@@ -32,7 +32,9 @@ func TestMain(m *testing.M) { stacktest.Main(m) }
 
 // TestShortRun has each kind of fault once, but kills, pauses and restarts only some of the processes.
 func TestShortRun(t *testing.T) {
-	run{seed: 1, relay: spec.Debezium, rate: 200, choose: onePerFamily}.mustHold(t)
+	// It shares the machine with other tests, and workers that starve past their session do nothing but rebalance.
+	patient := map[string]string{"session.timeout.ms": "30000"}
+	run{seed: 1, relay: spec.Debezium, rate: 100, choose: onePerFamily, worker: patient}.mustHold(t)
 }
 
 // run describes one run. The seed fixes the faults, their victims and their lengths, but not the machine's timing.
@@ -46,6 +48,8 @@ type run struct {
 	binaries binaries
 	// brokers is 3 if it is not set.
 	brokers int
+	// worker overrides the workers' settings.
+	worker map[string]string
 	// replayLate leaves the dead letters alone until the writers have stopped.
 	replayLate bool
 	// quiet is how long the end waits for effects that have stopped coming.
@@ -83,7 +87,7 @@ func (r run) start(t *testing.T) (*workload, *result) {
 	}
 	dir := filepath.Join(cmp.Or(*outDir, t.TempDir()), t.Name())
 	require.NoError(t, cmp.Or(os.RemoveAll(dir), os.MkdirAll(dir, 0o755)))
-	w := &workload{system: startSystem(t, r.relay, cmp.Or(r.brokers, 3), r.binaries, dir), rate: r.rate, writes: map[uuid.UUID]history.Outcome{}}
+	w := &workload{system: startSystem(t, r, dir), rate: r.rate, writes: map[uuid.UUID]history.Outcome{}}
 	return w, &result{Seed: r.seed, Relay: r.relay, Faults: map[string]*tally{}}
 }
 

@@ -58,9 +58,9 @@ type system struct {
 // binaries are the product's, perhaps with a planted bug.
 type binaries struct{ ctl, consumer string }
 
-func startSystem(t *testing.T, relay spec.Relay, brokers int, run binaries, dir string) *system {
-	s := &system{t: t, relay: relay, dir: dir, ctl: run.ctl}
-	s.startJVMs(brokers)
+func startSystem(t *testing.T, r run, dir string) *system {
+	s := &system{t: t, relay: r.relay, dir: dir, ctl: r.binaries.ctl}
+	s.startJVMs(r)
 	s.source, s.ledger, s.report = s.newDatabase("source"), s.newDatabase("ledger"), s.newDatabase("report")
 	require.NoError(t, s.attachStandby(t.Context()))
 
@@ -75,18 +75,18 @@ func startSystem(t *testing.T, relay spec.Relay, brokers int, run binaries, dir 
 	for i := range 2 {
 		s.serves = append(s.serves, s.newProgram(fmt.Sprint("serve", i), s.ctl,
 			"serve", "-f", s.file(s.source), "-f", s.file(s.ledger), "--listen", "127.0.0.1:0"))
-		s.consumers = append(s.consumers, s.newConsumers(run.consumer, i)...)
+		s.consumers = append(s.consumers, s.newConsumers(r.binaries.consumer, i)...)
 	}
-	s.spares = s.newConsumers(run.consumer, 2)
+	s.spares = s.newConsumers(r.binaries.consumer, 2)
 	for _, p := range append(s.serves[:2:2], s.consumers...) {
 		require.NoError(t, p.Start(t.Context()))
 	}
 	return s
 }
 
-func (s *system) startJVMs(brokers int) {
+func (s *system) startJVMs(r run) {
 	t, dir, config := s.t, stacktest.Dir(s.t), stacktest.Config()
-	config.Kafka.Brokers, config.Connect.Workers = brokers, 2
+	config.Kafka.Brokers, config.Connect.Workers, config.Connect.Properties = cmp.Or(r.brokers, 3), 2, r.worker
 	java, err := devstack.FindJava(t.Context(), nil)
 	require.NoError(t, err)
 	s.kafka, err = devstack.NewKafka(t.Context(), java, filepath.Join(dir, "kafka"), config.Kafka)
