@@ -59,11 +59,15 @@ func TestAStartThatWouldSkipEventsIsRefused(t *testing.T) {
 	require.NoError(t, worker.DeleteOffsets(t.Context(), p.Name))
 	assert.Contains(t, p.Must("pause").Stdout, "is stopped")
 
+	_, err = p.DB.Exec(t.Context(), `alter publication `+p.Name+` drop table outbox.events`)
+	require.NoError(t, err)
+	requireRefusal(t, p.Ctl("resume"), 1, "does not include outbox.events")
+
 	stacktest.Eventually(t, "the slot to be dropped", func() bool {
 		_, err := p.DB.Exec(t.Context(), `select pg_drop_replication_slot($1)`, p.Name)
 		return err == nil
 	})
-	requireRefusal(t, p.Ctl("resume"), 1, "run: outbox-ctl recover")
+	requireRefusal(t, p.Ctl("resume"), 1, "is lost, so the connector would fail or skip events\nrun: outbox-ctl recover")
 
 	_, err = p.DB.Exec(t.Context(), `update outbox.pipeline set relay = 'none'`)
 	require.NoError(t, err)
