@@ -37,6 +37,15 @@ const epochSQL = `concat_ws('/', extract(epoch from pg_postmaster_start_time()),
 // Unchanged is an SQL condition that holds while the table is the one that Open found. It needs Args.
 const Unchanged = `(` + epochSQL + ` = @epoch)`
 
+// Named returns the table for its SQL and its topics, and asks no server. It has no Epoch, so Unchanged never holds.
+func Named(p *pipeline.Pipeline) Table {
+	t := Table{Pipeline: p}
+	if !p.Spec.OwnsTable() {
+		t.router, _ = connectors.Desired(p.Spec).Router()
+	}
+	return t
+}
+
 // Open finds the pipeline's outbox table.
 func Open(ctx context.Context, p *pipeline.Pipeline) (Table, error) {
 	if p.Spec.Database == nil {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/outbox/outbox/internal/cursor"
 	"github.com/outbox/outbox/internal/deliverytest"
+	"github.com/outbox/outbox/internal/pipeline"
+	"github.com/outbox/outbox/internal/spec"
 	"github.com/outbox/outbox/internal/stacktest"
 )
 
@@ -90,4 +92,17 @@ func TestAReplacedTableIsNoticed(t *testing.T) {
 		assert.ErrorIs(t, table.Walk(t.Context(), cursor.Through(100), table.Seqs(&read)), cursor.ErrReplaced, what)
 		assert.Zero(t, read.Set().Runs(), what)
 	}
+}
+
+func TestAMappedTableKnowsItsTopicsUnopened(t *testing.T) {
+	s, err := spec.Parse("outbox.yaml", []byte(`name: orders
+database: {url: "postgres://app@db/shop", table: {name: outbox}}
+kafka: {brokers: k:9092}
+connect: {url: "http://localhost:8083"}
+routes: {order: {topic: order-events}}
+`))
+	require.NoError(t, err)
+	table := cursor.Named(&pipeline.Pipeline{Spec: s})
+	assert.Equal(t, "order-events", table.TopicOf("order"))
+	assert.Equal(t, "outbox.event.payment", table.TopicOf("payment"))
 }

@@ -149,7 +149,7 @@ type absentRow struct {
 
 // compare counts the rows after the last one that is known to be published, and looks for gaps shortly before it.
 func (f *facts) compare(ctx context.Context, p *pipeline.Pipeline, t tails, passed []string) (*backlog, error) {
-	table := cursor.Table{Pipeline: p}
+	table := cursor.Named(p)
 	hasID, ids := f.Database.Table.HasID(f.spec, t.ids)
 	args := pgx.NamedArgs{
 		"first": f.table.first, "last": f.table.last, "horizon": f.table.horizon,

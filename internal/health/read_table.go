@@ -95,7 +95,7 @@ func (t *tableFacts) queries(p *pipeline.Pipeline) *pgx.Batch {
 	if !t.ordered {
 		return &batch
 	}
-	table := cursor.Table{Pipeline: p}
+	table := cursor.Named(p)
 	batch.Queue(cursor.FollowIndex)
 	batch.Queue(fmt.Sprintf(`select %[2]s, (select max(%[2]s) from %[1]s e), %[3]s from %[1]s e where %[2]s is not null order by %[2]s limit 1`,
 		p.Events(), table.Seq(), table.CreatedAt())).QueryRow(func(row pgx.Row) error {

@@ -116,7 +116,7 @@ func readRow(ctx context.Context, p *pipeline.Pipeline, described *observe.Table
 	if described == nil {
 		return nil, fmt.Errorf("table %s does not exist", p.Events())
 	}
-	table, columns := cursor.Table{Pipeline: p}, p.Spec.Database.Outbox().Columns
+	table, columns := cursor.Named(p), p.Spec.Database.Outbox().Columns
 	column := func(name, kind string) string {
 		if name == "" {
 			return "null::" + kind
