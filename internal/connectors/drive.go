@@ -72,11 +72,6 @@ func (c *Client) Stop(ctx context.Context, name string) error {
 	return c.setState(ctx, name, "/stop", Stopped)
 }
 
-// AwaitRunning returns once the connector and its task run, or with a *FailedError.
-func (c *Client) AwaitRunning(ctx context.Context, name string) error {
-	return c.await(ctx, name, Running)
-}
-
 // Restart restarts the connector and its tasks, and returns once they run again or with a
 // *FailedError. A paused or stopped connector stays so.
 func (c *Client) Restart(ctx context.Context, name string) error {

@@ -142,7 +142,7 @@ func TestAFailedTaskIsExplainedAndRevived(t *testing.T) {
 	exec(`alter publication ` + s.Name + ` rename to away`)
 	require.NoError(t, c.Create(ctx, name, Desired(s)))
 	_ = c.Resume(ctx, name) // the task may fail just before or just after it reports RUNNING
-	stacktest.Eventually(t, "the task to fail", func() bool { return c.AwaitRunning(ctx, name) != nil })
+	stacktest.Eventually(t, "the task to fail", func() bool { return c.await(ctx, name, Running) != nil })
 
 	_, settling := c.Settle(ctx, name)
 	for _, err := range []error{settling, c.Pause(ctx, name), c.Resume(ctx, name)} {

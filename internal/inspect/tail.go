@@ -110,21 +110,17 @@ func OpenTail(ctx context.Context, p *pipeline.Pipeline, filter Filter, since ti
 	if err != nil {
 		return nil, err
 	}
-	from := map[string]map[int32]kgo.Offset{}
+	existing := map[string]bool{}
 	for partition, r := range ranges {
-		if since.IsZero() {
-			r.Start = r.End
+		if existing[partition.Topic] = true; since.IsZero() {
+			ranges[partition] = topics.Range{Start: r.End, End: r.End}
 		}
-		if from[partition.Topic] == nil {
-			from[partition.Topic] = map[int32]kgo.Offset{}
-		}
-		from[partition.Topic][partition.Number] = kgo.NewOffset().At(r.Start)
 	}
-	if len(from) == 0 {
+	if len(existing) == 0 {
 		return nil, fmt.Errorf("none of the topics of %s exists; run: outbox-ctl apply", p.Spec.Name)
 	}
-	client, err := p.NewKafka(kgo.ConsumePartitions(from), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxBytes(8<<20))
-	return &Tail{Topics: slices.Sorted(maps.Keys(from)), filter: filter, client: client}, err
+	client, err := p.NewKafka(ranges.Starts(nil), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxBytes(8<<20))
+	return &Tail{Topics: slices.Sorted(maps.Keys(existing)), filter: filter, client: client}, err
 }
 
 // Next waits for records and returns the events that match, which may be none.

@@ -16,6 +16,7 @@ import (
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/plan"
 	"github.com/outbox/outbox/internal/relay"
+	"github.com/outbox/outbox/internal/wait"
 )
 
 // longestRun ends a task that waits on a frozen server. Each task resumes where it stopped.
@@ -90,10 +91,8 @@ func (k *keeper) repeat(ctx context.Context, name string, task func(context.Cont
 			}
 			lastError = err.Error()
 		}
-		select {
-		case <-ctx.Done():
+		if wait.For(ctx, k.options.Interval) != nil {
 			return
-		case <-time.After(k.options.Interval):
 		}
 	}
 }
