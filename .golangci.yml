@@ -59,6 +59,7 @@ linters:
         - require-error # a test may go on after a wrong error
     thelper:
       test: {begin: false}
+      benchmark: {begin: false}
       tb: {name: false, begin: false}
     usetesting:
       context-background: false # cleanups run after the test's context has ended

@@ -92,6 +92,7 @@ func (s Schema) explain(err error) error {
 		hint = "; add this role to database.writers in outbox.yaml and run outbox-ctl apply"
 	case sqlstate.InvalidTextRepresentation, sqlstate.UntranslatableCharacter, sqlstate.CharacterNotInRepertoire:
 		hint = `; text must be UTF-8 with no NUL, and a payload must be JSON unless outbox.yaml says "payload: bytes"`
+	default:
 	}
 	return fmt.Errorf("outbox: insert into %s.events: %w%s", s.quoted(), err, hint)
 }

@@ -63,7 +63,7 @@ func (a *app) dev(ctx context.Context, options devstack.SessionOptions, command 
 		a.progress("%s %s", terminal.Warning.Render("warning:"), terminal.Lines(stopErr.Error()))
 	}
 	if err == nil && status != 0 {
-		return exitStatus(status)
+		return exitStatusError(status)
 	}
 	return err
 }

@@ -13,13 +13,13 @@ import (
 	"github.com/outbox/outbox/internal/terminal"
 )
 
-// exitStatus ends the program with that status and no further message.
-type exitStatus int
+// exitStatusError ends the program with that status and no further message.
+type exitStatusError int
 
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+func (s exitStatusError) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 // errFound says that the command ran and found drift, ill health or missing events, which it has printed.
-const errFound exitStatus = 3
+const errFound exitStatusError = 3
 
 // usageError is a mistake in the command line.
 type usageError struct{ error }
@@ -37,7 +37,7 @@ func run() int {
 	if err == nil {
 		return 0
 	}
-	if status, ok := errors.AsType[exitStatus](err); ok {
+	if status, ok := errors.AsType[exitStatusError](err); ok {
 		return int(status)
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {

@@ -54,7 +54,7 @@ func (a *app) recoverCommand() *cobra.Command {
 		}
 		switch {
 		case len(recovery.Plan.Refusals) > 0 && !dryRun:
-			return exitStatus(1)
+			return exitStatusError(1)
 		case !recovery.Plan.Empty() && dryRun:
 			return errFound
 		}

@@ -86,15 +86,16 @@ func stagesText(r health.Report) string {
 	for _, stage := range stages {
 		width = max(width, len(stage.Name))
 	}
-	text := fmt.Sprintf("%s is %s\n\n", terminal.Strong.Render(r.Pipeline), verdict)
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s is %s\n\n", terminal.Strong.Render(r.Pipeline), verdict)
 	for _, stage := range stages {
 		facts := terminal.Line(strings.Join(stage.Facts, " · "))
 		if facts == "" {
 			facts = terminal.Faint.Render("nothing to see")
 		}
-		text += fmt.Sprintf("%s  %-9s  %-*s  %s\n", severityLabels[stage.Severity], strings.ToLower(stage.Title), width, terminal.Line(stage.Name), facts)
+		fmt.Fprintf(&text, "%s  %-9s  %-*s  %s\n", severityLabels[stage.Severity], strings.ToLower(stage.Title), width, terminal.Line(stage.Name), facts)
 	}
-	return text + "\n"
+	return text.String() + "\n"
 }
 
 // diagnosisText only names the checks that passed, so that the rest fit on the screen.

@@ -60,10 +60,11 @@ func (d *diagnosis) connectorCheck() check.Result {
 // explainFailure tells the failures that a restart would only repeat from those that may have passed.
 func (d *diagnosis) explainFailure(status connectors.Status) (cause, fix string) {
 	cause = status.Failure()
-	traces := status.Connector.Trace
+	all := []string{status.Connector.Trace}
 	for _, task := range status.Tasks {
-		traces += task.Trace
+		all = append(all, task.Trace)
 	}
+	traces := strings.Join(all, "\n")
 	switch {
 	case strings.Contains(traces, "RecordTooLargeException"):
 		return cause, d.command("apply", "sets the limits that max_event_size asks for")

@@ -63,7 +63,7 @@ func (f *facts) readBacklog(ctx context.Context, p *pipeline.Pipeline, passed []
 		return nil
 	case f.offset() == nil && (f.kafkaErr() != nil || !f.spec.OwnsTable() && len(t.ids) == 0):
 		// Nothing says where the relay is. A mapped table's rows may be older than its connector.
-		return nil
+		return nil //nolint:nilerr // Kafka's error has a check of its own
 	}
 	b, err := f.compare(ctx, p, t, passed)
 	if err != nil {

@@ -266,7 +266,7 @@ routes: {order: {topic: %s}}
 	pipelines, err := LoadTables(write(t, folder, "sound.yaml", fmt.Sprintf(text, "order-events")))
 	require.NoError(t, err)
 	assert.Equal(t, "order-events", pipelines[0].Routes["order"].Topic)
-	assert.EqualValues(t, []string{"app"}, pipelines[0].Database.Writers)
+	assert.ElementsMatch(t, []string{"app"}, pipelines[0].Database.Writers)
 
 	_, err = LoadTables(write(t, folder, "faulty.yaml", fmt.Sprintf(text, "${UNSET_TOPIC}")))
 	require.ErrorContains(t, err, "routes.order.topic needs the variable UNSET_TOPIC")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"gonum.org/v1/plot"
@@ -62,17 +63,18 @@ func table(results ...*result) string {
 			faults += len(t.Alone) + len(t.WithOthers)
 		}
 	}
-	text := fmt.Sprintf("%d runs, %.0f s: %d events, %d faults, %d duplicates absorbed, %d writes left in doubt\n\n",
+	var text strings.Builder
+	fmt.Fprintf(&text, "%d runs, %.0f s: %d events, %d faults, %d duplicates absorbed, %d writes left in doubt\n\n",
 		len(results), sum.Seconds, sum.Events, faults, sum.Duplicates, sum.Unknown)
-	text += "| Fault | Times | Seconds to flow again, alone: median, worst | Worst of all |\n|---|---|---|---|\n"
+	text.WriteString("| Fault | Times | Seconds to flow again, alone: median, worst | Worst of all |\n|---|---|---|---|\n")
 	for _, kind := range slices.Sorted(maps.Keys(all)) {
 		solo := "–"
 		if times := slices.Sorted(slices.Values(alone[kind])); len(times) > 0 {
 			solo = fmt.Sprintf("%.1f, %.1f", times[len(times)/2], times[len(times)-1])
 		}
-		text += fmt.Sprintf("| %s | %d | %s | %.1f |\n", kind, len(all[kind]), solo, slices.Max(all[kind]))
+		fmt.Fprintf(&text, "| %s | %d | %s | %.1f |\n", kind, len(all[kind]), solo, slices.Max(all[kind]))
 	}
-	return text
+	return text.String()
 }
 
 func (r *result) write(dir string) error {

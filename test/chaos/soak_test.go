@@ -46,15 +46,16 @@ func TestSoak(t *testing.T) {
 	assert.Empty(t, h.Check().Summary())
 	assert.Greater(t, result.Events, int(result.Seconds)*r.rate/2, "too little flowed")
 
-	text := fmt.Sprintf("%d events\n\n| Mean of | First third | Second | Last |\n|---|---|---|---|\n", result.Events)
+	var text strings.Builder
+	fmt.Fprintf(&text, "%d events\n\n| Mean of | First third | Second | Last |\n|---|---|---|---|\n", result.Events)
 	for _, name := range slices.Sorted(maps.Keys(samples)) {
 		third := len(samples[name]) / 3
 		first, second, last := mean(samples[name][:third]), mean(samples[name][third:2*third]), mean(samples[name][2*third:])
-		text += fmt.Sprintf("| %s | %.1f | %.1f | %.1f |\n", name, first, second, last)
+		fmt.Fprintf(&text, "| %s | %.1f | %.1f | %.1f |\n", name, first, second, last)
 		// Steady growth from nothing would make the last third 1.67 times the second.
 		assert.LessOrEqual(t, last, 1.25*second+2, "%s keeps growing", name)
 	}
-	t.Log("\n" + text)
+	t.Log("\n" + text.String())
 }
 
 func (s *system) gauges(ctx context.Context) map[string]float64 {

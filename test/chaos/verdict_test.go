@@ -111,7 +111,7 @@ func (s *system) checkOwnReports(ctx context.Context, h history.History) {
 	}
 	var report struct{ Missing, Pending *struct{ Count int } }
 	output, err := s.command(ctx, s.source, "verify", "-o", "json")
-	require.NoError(s.t, json.Unmarshal(output, &report), err)
+	require.NoError(s.t, json.Unmarshal(output, &report), "verify: %v", err)
 	assert.Equal(s.t, absent, report.Missing.Count+report.Pending.Count, "verify and the checker disagree")
 
 	assert.NoError(s.t, s.insist(ctx, s.source, "status"))

@@ -76,14 +76,14 @@ func TestDashboardQueriesParse(t *testing.T) {
 	}
 	require.NoError(t, json.Unmarshal([]byte(readFile(t, dashboardFile)), &dashboard))
 	require.NotEmpty(t, dashboard.Panels)
-	rules := "groups:\n- name: dashboard\n  rules:\n"
+	rules := []byte("groups:\n- name: dashboard\n  rules:\n")
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			rules += "  - record: panel\n    expr: " + strings.ReplaceAll(target.Expr, "$__rate_interval", "1m") + "\n"
+			rules = append(rules, "  - record: panel\n    expr: "+strings.ReplaceAll(target.Expr, "$__rate_interval", "1m")+"\n"...)
 		}
 	}
 	file := filepath.Join(t.TempDir(), "rules.yml")
-	require.NoError(t, os.WriteFile(file, []byte(rules), 0o600))
+	require.NoError(t, os.WriteFile(file, rules, 0o600))
 	promtool(t, "", "check", "rules", "--lint=none", file)
 }
 

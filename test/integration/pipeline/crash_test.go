@@ -51,7 +51,7 @@ func TestAConsumerKilledBetweenItsTwoCommitsHasOneEffect(t *testing.T) {
 
 	p.consume(group)
 	p.insertNumbers(6, 6)
-	assert.Equal(t, numbers(1, 6), p.effectsThrough(group, "6"))
+	assert.Equal(t, numbersTo(6), p.effectsThrough(group, "6"))
 	stacktest.Eventually(t, "the offsets to follow", func() bool { return committed() >= 6 })
 }
 

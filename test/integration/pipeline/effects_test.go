@@ -29,6 +29,6 @@ func TestEachGroupAppliesAnEventOnceHoweverOftenItIsSent(t *testing.T) {
 
 	// One group meets the copies after it has committed; the other, together with the originals.
 	p.consume(late)
-	assert.Equal(t, numbers(1, 4), p.effectsThrough(early, "4"))
-	assert.Equal(t, numbers(1, 4), p.effectsThrough(late, "4"))
+	assert.Equal(t, numbersTo(4), p.effectsThrough(early, "4"))
+	assert.Equal(t, numbersTo(4), p.effectsThrough(late, "4"))
 }

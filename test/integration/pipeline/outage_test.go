@@ -30,7 +30,7 @@ func TestEventsInsertedWhileKafkaOrConnectIsDownArriveLater(t *testing.T) {
 		insert()
 		require.NoError(t, servers.Start(t.Context()))
 
-		all := numbers(1, inserted)
+		all := numbersTo(inserted)
 		assert.Equal(t, all, p.effectsThrough(group, all[inserted-1]))
 		assert.Equal(t, all, firstArrivals(p.recordsThrough(all[inserted-1])))
 	}

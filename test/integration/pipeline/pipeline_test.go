@@ -55,13 +55,13 @@ const insertSQL = `insert into outbox.events (aggregate_type, aggregate_id, even
 // insertNumbers commits an event for each number from first to last, all with one key.
 func (p *pipeline) insertNumbers(first, last int) {
 	p.t.Helper()
-	for n := first; n <= last; n++ {
+	for n := 1; n <= last; n++ {
 		p.Insert("key", fmt.Sprint(n))
 	}
 }
 
-func numbers(first, last int) (texts []string) {
-	for n := first; n <= last; n++ {
+func numbersTo(last int) (texts []string) {
+	for n := 1; n <= last; n++ {
 		texts = append(texts, fmt.Sprint(n))
 	}
 	return texts

@@ -51,7 +51,7 @@ func TestOnlyWhatCommitsIsPublished(t *testing.T) {
 	require.NoError(t, committed.Commit(t.Context()))
 
 	p.insertNumbers(3, 3)
-	assert.Equal(t, numbers(1, 3), firstArrivals(p.recordsThrough("3")))
+	assert.Equal(t, numbersTo(3), firstArrivals(p.recordsThrough("3")))
 }
 
 func TestPayloadsArriveAsPostgreSQLStoredThem(t *testing.T) {
