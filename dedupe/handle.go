@@ -75,7 +75,7 @@ func (c *Consumer) register(given bool, h consumer.Handler) {
 func decoderOf[T any](c *Consumer) func(ev *consumer.Event, payload *T) error {
 	unmarshal := c.engine().Unmarshal()
 	if unmarshal == nil {
-		unmarshal = json.Unmarshal
+		unmarshal = unmarshalJSON
 	}
 	payloadType := reflect.TypeFor[T]()
 	return func(ev *consumer.Event, payload *T) error {

@@ -86,6 +86,27 @@ func BenchmarkFeatureAudit(b *testing.B) {
 	}
 }
 
+// BenchmarkFeatureStatus loads its rows past the trigger and the relay, and records them as delivered.
+func BenchmarkFeatureStatus(b *testing.B) {
+	const rows = 10_000_000
+	s := newSource(b, ourPolling, newTopic(b, 4))
+	s.db.run(b, fmt.Sprintf(`set local session_replication_role = replica;
+		insert into outbox.events (id, seq, created_at, topic, aggregate_type, aggregate_id, event_type, payload)
+		select encode(int8send(n) || int8send(n), 'hex')::uuid, n, now() - interval '10 ms' * (%[1]d - n), '%[2]s', 'account', n %% 10000, 'Deposited', '{}'
+		from (select generate_series(1::bigint, %[1]d) n) numbers;
+		select setval('outbox.events_seq', %[1]d);
+		update outbox.relay set started = true, published = '{[1,%[1]d]}';
+		update outbox.audit set verified = '{[1,%[1]d]}', due = '{[1,%[1]d]}'`, rows, s.topic.name))
+	s.editFile(b, "relay: polling", "connect: {url: '"+stack.Connect.URL()+"'}")
+	s.ctl(b, "apply", "--yes")
+	defer s.ctl(b, "destroy", "--yes")
+	s.fill(b, workload{events: 10_000}.generate(), 100)
+	s.ctl(b, "verify")
+	for range *repeats {
+		s.time(b, figure(rows)+" rows", "status")
+	}
+}
+
 func BenchmarkFeatureDeadLetters(b *testing.B) {
 	for _, letters := range []int{scaled(1000), scaled(10_000)} {
 		sink, size := newSink(b, handler{style: queued}, 4), figure(float64(letters))+" dead letters"

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -55,6 +56,7 @@ var startStack = sync.OnceValue(func() (err error) {
 })
 
 func TestMain(m *testing.M) {
+	uuid.EnableRandPool()
 	stacktest.Main(m)
 	if stack != nil {
 		stack.Close()

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/outbox/outbox/dedupe"
@@ -204,25 +203,10 @@ func (s *sink) drain(b *testing.B, w workload) float64 {
 	s.topic.produce(b, deposits)
 	s.db.run(b, "checkpoint")
 
+	defer meter(b, "consumer", s.process.PID())(w.events)
 	started := time.Now()
 	s.process.Signal(syscall.SIGCONT)
 	took := max(s.await(b, deposits).Sub(started), s.awaitDeadLetters(b, deposits).Sub(started))
 	return float64(w.events) / took.Seconds()
 }
 
-// peakMegabytes is the most memory that the process has had resident.
-func peakMegabytes(b *testing.B, pid int) float64 {
-	process, err := procfs.NewProc(pid)
-	require.NoError(b, err)
-	status, err := process.NewStatus()
-	require.NoError(b, err)
-	return float64(status.VmHWM) / 1e6
-}
-
-func cpuSeconds(b *testing.B, pid int) float64 {
-	process, err := procfs.NewProc(pid)
-	require.NoError(b, err)
-	stat, err := process.Stat()
-	require.NoError(b, err)
-	return stat.CPUTime()
-}

@@ -171,7 +171,9 @@ func (s *source) backlog(b *testing.B, deposits []deposit, transaction int, fini
 	s.fill(b, deposits, transaction)
 	from, _ := s.topic.ends(b)
 	stop := s.start()
+	report := meter(b, "Connect", stack.Connect.Nodes[0].PID())
 	end := finished()
+	report(len(deposits))
 	stop()
 	return float64(len(deposits)) / end.Sub(s.topic.readBack(b, from, deposits)).Seconds()
 }

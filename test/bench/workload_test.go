@@ -72,8 +72,11 @@ func payloadOf(d deposit, size int, random *rand.Rand) []byte {
 		payload = fmt.Appendf(payload, `"payer": {"id": %d, "country": "NL"}, "channel": "transfer", "instant": true, `, random.IntN(1e6))
 	}
 	payload = append(payload, `"reference": "`...)
-	for len(payload) < size-2 {
-		payload = append(payload, byte('a'+random.IntN(26)))
+	for bits := uint64(0); len(payload) < size-2; bits /= 26 {
+		if bits < 26 {
+			bits = random.Uint64()
+		}
+		payload = append(payload, byte('a'+bits%26))
 	}
 	return append(payload, `"}`...)
 }
