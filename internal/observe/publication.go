@@ -42,10 +42,7 @@ func (d *Database) PublicationFault(s *spec.Pipeline) string {
 	case p.RowFilter != "":
 		return "lets only some rows through: WHERE " + p.RowFilter
 	}
-	c := table.Columns
-	for _, column := range []string{
-		c.ID, c.AggregateType, c.AggregateID, c.EventType, c.Payload, c.Version, c.OccurredAt, c.Traceparent, c.Metadata, c.Topic,
-	} {
+	for _, column := range table.Columns.Carried() {
 		if _, exists := d.Table.Columns[column]; exists && !slices.Contains(d.Publication.Columns, column) {
 			return "leaves out the column " + column
 		}

@@ -20,6 +20,10 @@ const failoverSlots = 170000
 // A mapped table's publication is changed only if it is faulty, and then keeps what else it carries.
 func putPublication(s *spec.Pipeline, db *observe.Database) []Step {
 	name, events := quoted(s.Publication()), pgx.Identifier{s.Database.Schema, s.Database.Outbox().Name}.Sanitize()
+	if s.OwnsTable() {
+		// Debezium decodes every column that it is sent.
+		events += " (" + strings.Join(s.Database.Outbox().Columns.Carried(), ", ") + ")"
+	}
 	// Deletes would only be decoded to be dropped, and are refused on a table without a key. Without the root's
 	// name, the rows of a partitioned table would not pass the connector's filter.
 	const options = "(publish = 'insert', publish_via_partition_root = true)"

@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"strconv"
+	"slices"
 	"strings"
 )
 
@@ -75,7 +76,7 @@ func (d *Database) Outbox() Table {
 	}
 	return Table{Name: "events", Columns: Columns{
 		ID: "id", AggregateType: "aggregate_type", AggregateID: "aggregate_id", EventType: "event_type",
-		Payload: "payload", Version: "version", OccurredAt: "occurred_at", Traceparent: "traceparent",
+		Payload: "payload", Version: "version", OccurredAt: "occurred_text", Traceparent: "traceparent",
 		Metadata: "metadata", Topic: "topic", Seq: "seq", CreatedAt: "created_at",
 	}}
 }
@@ -83,4 +84,10 @@ func (d *Database) Outbox() Table {
 // Role returns the connector's role, unless that is a placeholder which only Connect can resolve.
 func (d ConnectDatabase) Role() (name string, known bool) {
 	return d.User, !strings.Contains(d.User, "${")
+}
+
+// Carried returns the columns from which a record is made.
+func (c Columns) Carried() []string {
+	all := []string{c.ID, c.AggregateType, c.AggregateID, c.EventType, c.Payload, c.Version, c.OccurredAt, c.Traceparent, c.Metadata, c.Topic}
+	return slices.DeleteFunc(all, func(name string) bool { return name == "" })
 }

@@ -30,7 +30,9 @@ create table {{.Schema}}.events (
     event_type     text not null,
     payload        {{.PayloadType}} not null,
     traceparent    text,
-    metadata       jsonb
+    metadata       jsonb,
+    -- occurred_at as its header has it. Parsing a timestamptz would take a sixth of Debezium's one reading thread.
+    occurred_text  text not null
 );
 
 -- A cache would let one session's later row take a lower seq than another session's earlier row.
@@ -81,6 +83,7 @@ begin
         end;
     end if;
 
+    new.occurred_text := to_char(new.occurred_at at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
     new.created_at := clock_timestamp();
     if new.id is null then
         -- A version 7 UUID: the time in milliseconds, the version digit, then the tail of a random UUID.

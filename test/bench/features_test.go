@@ -91,8 +91,8 @@ func BenchmarkFeatureStatus(b *testing.B) {
 	const rows = 10_000_000
 	s := newSource(b, ourPolling, newTopic(b, 4))
 	s.db.run(b, fmt.Sprintf(`set local session_replication_role = replica;
-		insert into outbox.events (id, seq, created_at, topic, aggregate_type, aggregate_id, event_type, payload)
-		select encode(int8send(n) || int8send(n), 'hex')::uuid, n, now() - interval '10 ms' * (%[1]d - n), '%[2]s', 'account', n %% 10000, 'Deposited', '{}'
+		insert into outbox.events (id, seq, created_at, topic, aggregate_type, aggregate_id, event_type, payload, occurred_text)
+		select encode(int8send(n) || int8send(n), 'hex')::uuid, n, now() - interval '10 ms' * (%[1]d - n), '%[2]s', 'account', n %% 10000, 'Deposited', '{}', ''
 		from (select generate_series(1::bigint, %[1]d) n) numbers;
 		select setval('outbox.events_seq', %[1]d);
 		update outbox.relay set started = true, published = '{[1,%[1]d]}';

@@ -42,6 +42,7 @@ func BenchmarkCapture(b *testing.B) {
 		s := newSource(b, r, newTopic(b, 4))
 		turns = append(turns, captureRate.turn(string(r), func() float64 { return s.capture(b, workload{events: scaled(400_000)}, 100) }))
 	}
+	warmUp(turns...) // the worker's JIT compiler is still busy after one round
 	interleave(turns...)
 }
 

@@ -70,10 +70,14 @@ func (m measure) turn(contender string, run func() float64) turn {
 
 // interleave gives each contender a turn to warm up, and then rotates.
 func interleave(turns ...turn) {
+	warmUp(turns...)
+	rotate(turns...)
+}
+
+func warmUp(turns ...turn) {
 	for _, take := range turns {
 		take(func(measure, string, float64) {})
 	}
-	rotate(turns...)
 }
 
 // rotate lets the contenders take turns, so that a slow minute of the machine falls on all of them.
