@@ -2,8 +2,8 @@ package spec
 
 import (
 	"cmp"
-	"strconv"
 	"slices"
+	"strconv"
 	"strings"
 )
 

@@ -209,4 +209,3 @@ func (s *sink) drain(b *testing.B, w workload) float64 {
 	took := max(s.await(b, deposits).Sub(started), s.awaitDeadLetters(b, deposits).Sub(started))
 	return float64(w.events) / took.Seconds()
 }
-

@@ -256,8 +256,8 @@ func TestRecoverReplacesASlotThatTheConnectorCannotGetPast(t *testing.T) {
 	o.AwaitArrival()
 	o.Exec(`alter table outbox.events rename column event_type to mistake`)
 	o.Exec(`set local session_replication_role = replica;
-		insert into outbox.events (id, seq, created_at, topic, aggregate_type, aggregate_id, mistake, payload)
-		values (gen_random_uuid(), nextval('outbox.events_seq'), now(), '` + o.Topic + `', 'order', 'a', 'OrderCreated', '{}')`)
+		insert into outbox.events (id, seq, created_at, topic, aggregate_type, aggregate_id, mistake, payload, occurred_text)
+		values (gen_random_uuid(), nextval('outbox.events_seq'), now(), '` + o.Topic + `', 'order', 'a', 'OrderCreated', '{}', '2026-01-02T03:04:05.000000Z')`)
 	o.Exec(`alter table outbox.events rename column mistake to event_type`)
 	o.Insert("a", "{}")
 	o.Age("1 minute")
