@@ -55,7 +55,7 @@ const insertSQL = `insert into outbox.events (aggregate_type, aggregate_id, even
 // insertNumbers commits an event for each number from first to last, all with one key.
 func (p *pipeline) insertNumbers(first, last int) {
 	p.t.Helper()
-	for n := 1; n <= last; n++ {
+	for n := first; n <= last; n++ {
 		p.Insert("key", fmt.Sprint(n))
 	}
 }
