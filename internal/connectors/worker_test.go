@@ -89,7 +89,8 @@ func TestAConnectorsLife(t *testing.T) {
 	config["poll.interval.ms"] = "50"
 	require.ErrorContains(t, c.Create(ctx, name, config), "already exists")
 	require.NoError(t, c.Update(ctx, name, config))
-	requireState(Stopped)
+	// A new config restarts the connector object, which is UNASSIGNED for a moment.
+	require.NoError(t, c.await(ctx, name, Stopped))
 
 	_, err = kadm.NewClient(stacktest.Kafka(t)).CreateTopic(ctx, 1, 1, nil, s.Name)
 	require.NoError(t, err)
