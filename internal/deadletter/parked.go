@@ -19,16 +19,18 @@ func (g Group) each(ctx context.Context, states []State, s Selection, visit func
 	for i, state := range states {
 		names[i] = string(state)
 	}
+	// A window, because a join is planned as a nested loop while the table's statistics are stale, as they are in an incident.
 	rows, _ := g.DB.Query(ctx, `
-		with holding as (
-			select hold_key, min(seq) filter (where state = 'dead') as head,
-			       count(*) filter (where state = 'held') as held, max(seq) filter (where state = 'held') as last_held
-			from dedupe.parked where `+ofGroup+` and state in ('dead', 'held') and hold_key is not null group by 1
-		)
-		select seq, coalesce(last_held, 0), `+printedID+`, state, event_type, aggregate_type, aggregate_id,
-		       coalesce(reason, ''), coalesce(error, ''), coalesce(failed_at, parked_at), coalesce(held, 0), topic, partition, "offset"
-		from dedupe.parked left join holding on head = seq
-		where `+ofGroup+` and state = any($2::text[]) order by seq`, g.Name, names)
+		select seq, case when is_head then coalesce(last_held, 0) else 0 end, `+printedID+`, state, event_type, aggregate_type, aggregate_id,
+		       coalesce(reason, ''), coalesce(error, ''), coalesce(failed_at, parked_at), case when is_head then held else 0 end,
+		       topic, partition, "offset"
+		from (
+			select *, hold_key is not null and seq = min(seq) filter (where state = 'dead') over same_key as is_head,
+			       count(*) filter (where state = 'held') over same_key as held,
+			       max(seq) filter (where state = 'held') over same_key as last_held
+			from dedupe.parked where `+ofGroup+` and state = any($2::text[] || '{dead,held}'::text[])
+			window same_key as (partition by hold_key)
+		) parked where state = any($2::text[]) order by seq`, g.Name, names)
 
 	var at place
 	var l Letter
