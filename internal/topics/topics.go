@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -58,7 +59,27 @@ func Since(ctx context.Context, p *pipeline.Pipeline, t time.Time, names ...stri
 	})
 }
 
-func list(ctx context.Context, p *pipeline.Pipeline, names []string, listStarts func(context.Context, ...string) (kadm.ListedOffsets, error)) (Ranges, error) {
+type lister func(context.Context, ...string) (kadm.ListedOffsets, error)
+
+// leaderPatience is how long a partition may be without a leader that answers.
+const leaderPatience = 15 * time.Second
+
+// list waits out a change of leader. Metadata names a new partition's leader before that broker has opened its log.
+func list(ctx context.Context, p *pipeline.Pipeline, names []string, listStarts lister) (Ranges, error) {
+	return backoff.Retry(ctx, func() (Ranges, error) {
+		ranges, err := listOnce(ctx, p, names, listStarts)
+		if err != nil && !changingLeader(err) {
+			return nil, backoff.Permanent(err)
+		}
+		return ranges, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(leaderPatience))
+}
+
+func changingLeader(err error) bool {
+	return errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.LeaderNotAvailable) || errors.Is(err, kerr.OffsetNotAvailable)
+}
+
+func listOnce(ctx context.Context, p *pipeline.Pipeline, names []string, listStarts lister) (Ranges, error) {
 	ranges := Ranges{}
 	if len(names) == 0 {
 		return ranges, nil // kadm would list every topic
