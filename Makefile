@@ -7,6 +7,9 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # Go's cache cannot see the servers, hence -count=1. The tests mostly wait, so more run at once than there are cores.
 GO_TEST := go test -race -count=1 -timeout=20m -parallel=6
 
+# The linter's cache holds absolute paths, so a cache shared with another checkout reports that one's files and misses nolint comments.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
+
 # Debian puts pgbouncer here.
 export PATH := $(PATH):/usr/sbin
 
