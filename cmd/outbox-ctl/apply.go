@@ -26,7 +26,7 @@ func (a *app) applyCommand() *cobra.Command {
 	}
 	allow := addAllowFlag(cmd, plan.ApplyRisks)
 	c := change{question: "Apply this plan?"}
-	c.addFlags(cmd)
+	addTimeoutFlag(cmd, &c.patience)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.withPipelines(cmd.Context(), func(pipelines []*pipeline.Pipeline) error {
 			options := allow.options(pipelines)

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -26,41 +24,20 @@ func (a *app) destroyCommand() *cobra.Command {
 	tables := cmd.Flags().StringArray("table", nil, "also drop the outbox table, given as `schema.events`, with its rows")
 	allow := addAllowFlag(cmd, plan.DestroyRisks)
 	c := change{question: "Destroy this?"}
-	c.addFlags(cmd)
+	addTimeoutFlag(cmd, &c.patience)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.withPipelines(cmd.Context(), func(pipelines []*pipeline.Pipeline) error {
-			removals, err := removalsOf(pipelines, *topics, *tables)
+			options := allow.options(pipelines)
+			removals, err := plan.Removals(options.Together, *topics, *tables)
 			if err != nil {
-				return err
+				return usageError{err}
 			}
 			c.plan = func(ctx context.Context, p *pipeline.Pipeline) (*plan.Plan, error) {
-				return plan.ForDestroy(ctx, p, removals[p], allow.options(pipelines))
+				return plan.ForDestroy(ctx, p, removals[p.Spec], options)
 			}
 			c.run = func(ctx context.Context, r plan.Runner, p *plan.Plan) error { return r.Run(ctx, p.Steps...) }
 			return a.change(cmd.Context(), pipelines, c)
 		})
 	}
 	return cmd
-}
-
-// removalsOf gives each name to the pipelines that it belongs to.
-func removalsOf(pipelines []*pipeline.Pipeline, topics, tables []string) (map[*pipeline.Pipeline]plan.Removal, error) {
-	removals := map[*pipeline.Pipeline]plan.Removal{}
-	strayTopics, strayTables := slices.Clone(topics), slices.Clone(tables)
-	for _, p := range pipelines {
-		own, table := plan.Removable(p.Spec)
-		removals[p] = plan.Removal{
-			Topics: slices.DeleteFunc(own, func(topic string) bool { return !slices.Contains(topics, topic) }),
-			Table:  table != "" && slices.Contains(tables, table),
-		}
-		strayTopics = slices.DeleteFunc(strayTopics, func(topic string) bool { return slices.Contains(removals[p].Topics, topic) })
-		strayTables = slices.DeleteFunc(strayTables, func(name string) bool { return removals[p].Table && name == table })
-	}
-	switch {
-	case len(strayTopics) > 0:
-		return nil, usageError{fmt.Errorf("--topic %s: the file provisions no such topic", strayTopics[0])}
-	case len(strayTables) > 0:
-		return nil, usageError{fmt.Errorf("--table %s: give the file's own table as schema.events; a mapped table is never dropped", strayTables[0])}
-	}
-	return removals, nil
 }

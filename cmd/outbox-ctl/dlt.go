@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -61,6 +62,15 @@ func (f *letterFlags) addTopicTo(cmd *cobra.Command) {
 
 func (f *letterFlags) deadLetterTopic(p *pipeline.Pipeline) deadletter.Topic {
 	return deadletter.Topic{Name: f.topic, Group: f.group, Pipeline: p}
+}
+
+// pick selects among the group's dead letters.
+func (f *letterFlags) pick(ctx context.Context, p *pipeline.Pipeline) (*deadletter.Picked, error) {
+	group, err := f.groupWithDatabase(p)
+	if err != nil {
+		return nil, err
+	}
+	return group.Pick(ctx, f.selection)
 }
 
 // groupWithDatabase returns the group whose database holds the dead letters.

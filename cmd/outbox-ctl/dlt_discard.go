@@ -33,11 +33,7 @@ func (a *app) dltDiscardCommand() *cobra.Command {
 			if flags.selection.IsZero() != all {
 				return usageError{errors.New("say which to discard: either --all, or any of --id, --key, --type, --error, --since and --until")}
 			}
-			group, err := flags.groupWithDatabase(p)
-			if err != nil {
-				return err
-			}
-			picked, err := group.Pick(ctx, flags.selection)
+			picked, err := flags.pick(ctx, p)
 			if err != nil {
 				return err
 			}

@@ -31,11 +31,7 @@ func (a *app) dltListCommand() *cobra.Command {
 				}
 				return show(a, found, foundText)
 			}
-			group, err := flags.groupWithDatabase(p)
-			if err != nil {
-				return err
-			}
-			picked, err := group.Pick(ctx, flags.selection)
+			picked, err := flags.pick(ctx, p)
 			if err != nil {
 				return err
 			}

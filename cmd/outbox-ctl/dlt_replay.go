@@ -20,7 +20,7 @@ type replayFlags struct {
 }
 
 func (a *app) dltReplayCommand() *cobra.Command {
-	var flags replayFlags
+	flags := replayFlags{wait: time.Minute}
 	cmd := &cobra.Command{
 		Use:   "replay",
 		Short: "Run dead letters again, and then the events that they hold",
@@ -42,7 +42,7 @@ func (a *app) dltReplayCommand() *cobra.Command {
 	flags.addTopicTo(cmd)
 	cmd.Flags().BoolVar(&flags.again, "again", false, "with --topic: also send those that were replayed before")
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "list what would be replayed, and change nothing")
-	cmd.Flags().DurationVar(&flags.wait, "wait", time.Minute, "how long to wait for a running consumer's results")
+	cmd.Flags().Var((*grace)(&flags.wait), "wait", "how long to wait for a running consumer's results")
 	return cmd
 }
 
@@ -54,11 +54,7 @@ type groupReplay struct {
 }
 
 func (a *app) replayGroup(ctx context.Context, p *pipeline.Pipeline, flags replayFlags) error {
-	group, err := flags.groupWithDatabase(p)
-	if err != nil {
-		return err
-	}
-	picked, err := group.Pick(ctx, flags.selection)
+	picked, err := flags.pick(ctx, p)
 	if err != nil {
 		return err
 	}
@@ -85,13 +81,6 @@ func (a *app) replayGroup(ctx context.Context, p *pipeline.Pipeline, flags repla
 		return err
 	}
 	return errFound
-}
-
-func previewText(listing string, dryRun bool) string {
-	if dryRun {
-		return listing + "dry run: nothing was changed"
-	}
-	return listing
 }
 
 func groupReplayText(r groupReplay) string {

@@ -37,7 +37,7 @@ func (a *app) driving(verb string, do func(context.Context, plan.Runner) (drive.
 		Example: fmt.Sprintf("  outbox-ctl %s\n  outbox-ctl %[1]s -f pipelines/orders.yaml -o json", verb),
 		Args:    cobra.NoArgs,
 		RunE: a.onPipeline(func(ctx context.Context, p *pipeline.Pipeline, _ []string) error {
-			result, err := do(ctx, plan.Runner{Pipeline: p, Progress: func(line string) { a.progress("%s", terminal.Line(line)) }})
+			result, err := do(ctx, a.runner(p, plan.DefaultPatience))
 			if err != nil {
 				return err
 			}

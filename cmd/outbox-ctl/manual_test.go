@@ -121,7 +121,6 @@ func find(args []string) (*cobra.Command, []string, error) {
 	root := newApp().root()
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
-	root.InitDefaultVersionFlag()
 	command, rest, err := root.Find(args)
 	if err != nil {
 		return nil, nil, err

@@ -37,14 +37,17 @@ func (f *format) Set(value string) error {
 // Both writers drop styles where they cannot be shown.
 type console struct {
 	stdout, stderr io.Writer
-	format         format
-	yes            bool
+	// plain is standard output for JSON, which must pass unchanged.
+	plain  io.Writer
+	format format
+	yes    bool
 }
 
 func newConsole() console {
 	return console{
 		stdout: colorprofile.NewWriter(os.Stdout, os.Environ()),
 		stderr: colorprofile.NewWriter(os.Stderr, os.Environ()),
+		plain:  os.Stdout,
 		format: formatText,
 	}
 }
@@ -58,7 +61,7 @@ func show[T any](a *app, result T, text func(T) string) error {
 		if err := encoder.Encode(result); err != nil {
 			return err
 		}
-		_, err := io.WriteString(os.Stdout, terminal.JSON(line.String()))
+		_, err := io.WriteString(a.plain, terminal.JSON(line.String()))
 		return err
 	}
 	_, err := fmt.Fprintln(a.stdout, strings.TrimRight(text(result), "\n"))
@@ -94,4 +97,12 @@ func (c *console) confirm(ctx context.Context, question string) error {
 		}
 		return nil
 	}
+}
+
+// previewText is the result of a command that has changed nothing.
+func previewText(listing string, dryRun bool) string {
+	if dryRun {
+		return listing + "dry run: nothing was changed"
+	}
+	return listing
 }

@@ -63,8 +63,9 @@ type change struct {
 	run      func(context.Context, plan.Runner, *plan.Plan) error
 }
 
-func (c *change) addFlags(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&c.patience, "timeout", plan.DefaultPatience, "how long to wait for any one thing, such as a lock or a group")
+func addTimeoutFlag(cmd *cobra.Command, patience *time.Duration) {
+	*patience = plan.DefaultPatience
+	cmd.Flags().Var((*period)(patience), "timeout", "how long to wait for any one thing, such as a lock or a group")
 }
 
 func (a *app) runner(p *pipeline.Pipeline, patience time.Duration) plan.Runner {
@@ -118,44 +119,4 @@ func (a *app) runPlans(ctx context.Context, pipelines []*pipeline.Pipeline, resu
 		}
 	}
 	return nil
-}
-
-// allowed is the value of --allow.
-type allowed struct{ known, risks []plan.Risk }
-
-func addAllowFlag(cmd *cobra.Command, known []plan.Risk) *allowed {
-	value := &allowed{known: known}
-	cmd.Flags().Var(value, "allow", "lift a refusal; may be repeated: "+strings.Join(value.names(), ", "))
-	_ = cmd.RegisterFlagCompletionFunc("allow", cobra.FixedCompletions(value.names(), cobra.ShellCompDirectiveNoFileComp))
-	return value
-}
-
-func (*allowed) String() string { return "" }
-func (*allowed) Type() string   { return "risk" }
-
-func (v *allowed) Set(list string) error {
-	for name := range strings.SplitSeq(list, ",") {
-		if !slices.Contains(v.known, plan.Risk(name)) {
-			return errors.New("use " + strings.Join(v.names(), ", "))
-		}
-		v.risks = append(v.risks, plan.Risk(name))
-	}
-	return nil
-}
-
-func (v *allowed) names() []string {
-	names := make([]string, len(v.known))
-	for i, risk := range v.known {
-		names[i] = string(risk)
-	}
-	return names
-}
-
-// options are those for planning one of the pipelines.
-func (v *allowed) options(pipelines []*pipeline.Pipeline) plan.Options {
-	options := plan.Options{Allow: v.risks}
-	for _, p := range pipelines {
-		options.Together = append(options.Together, p.Spec)
-	}
-	return options
 }

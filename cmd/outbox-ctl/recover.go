@@ -10,7 +10,6 @@ import (
 
 	"github.com/outbox/outbox/internal/audit"
 	"github.com/outbox/outbox/internal/pipeline"
-	"github.com/outbox/outbox/internal/plan"
 	"github.com/outbox/outbox/internal/repair"
 	"github.com/outbox/outbox/internal/terminal"
 	"github.com/outbox/outbox/internal/words"
@@ -31,7 +30,7 @@ func (a *app) recoverCommand() *cobra.Command {
 	}
 	addAcceptReorder(cmd, &options.AcceptReorder)
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the plan, and change nothing")
-	cmd.Flags().DurationVar(&patience, "timeout", plan.DefaultPatience, "how long any one step may wait")
+	addTimeoutFlag(cmd, &patience)
 
 	cmd.RunE = a.onPipeline(func(ctx context.Context, p *pipeline.Pipeline, _ []string) error {
 		runner := a.runner(p, patience)

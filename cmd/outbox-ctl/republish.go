@@ -10,7 +10,6 @@ import (
 
 	"github.com/outbox/outbox/internal/backfill"
 	"github.com/outbox/outbox/internal/pipeline"
-	"github.com/outbox/outbox/internal/spec"
 	"github.com/outbox/outbox/internal/terminal"
 	"github.com/outbox/outbox/internal/words"
 )
@@ -46,7 +45,10 @@ func (a *app) republishCommand() *cobra.Command {
 	addAcceptReorder(cmd, &options.AcceptReorder)
 
 	cmd.RunE = a.onPipeline(func(ctx context.Context, p *pipeline.Pipeline, _ []string) error {
-		if err := checkFilter(p.Spec, filter, all); err != nil {
+		if filter.IsZero() != all {
+			return usageError{errors.New("say which rows: either --all, or some of --since, --until, --route and --key")}
+		}
+		if err := filter.Check(p.Spec); err != nil {
 			return usageError{err}
 		}
 		reading := terminal.StartProgress("reading Kafka", -1)
@@ -75,21 +77,6 @@ func (a *app) republishCommand() *cobra.Command {
 
 func addAcceptReorder(cmd *cobra.Command, accept *bool) {
 	cmd.Flags().BoolVar(accept, "accept-reorder", false, "also send missing events after newer ones of their aggregates")
-}
-
-func checkFilter(s *spec.Pipeline, f backfill.Filter, all bool) error {
-	if narrowed := !f.Since.IsZero() || !f.Until.IsZero() || len(f.Routes)+len(f.Keys) > 0; narrowed == all {
-		return errors.New("say which rows: either --all, or some of --since, --until, --route and --key")
-	}
-	if !f.Until.IsZero() && !f.Since.Before(f.Until) {
-		return errors.New("--since must be before --until")
-	}
-	for _, route := range f.Routes {
-		if _, known := s.Routes[route]; !known && s.OwnsTable() {
-			return fmt.Errorf("the file has no route %q; --route takes an aggregate type, not a topic", route)
-		}
-	}
-	return nil
 }
 
 func (a *app) republish(ctx context.Context, selection backfill.Selection) (int64, error) {

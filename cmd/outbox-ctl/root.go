@@ -27,12 +27,12 @@ type app struct {
 func newApp() *app { return &app{console: newConsole()} }
 
 func (a *app) root() *cobra.Command {
+	var showVersion bool
 	root := &cobra.Command{
 		Use:           "outbox-ctl",
 		Short:         "Provision, watch and repair transactional outbox pipelines",
 		Long:          "Provision, watch and repair transactional outbox pipelines.\n\n" + exitStatusHelp,
 		Example:       "  outbox-ctl init\n  outbox-ctl apply\n  outbox-ctl status",
-		Version:       buildVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -41,7 +41,16 @@ func (a *app) root() *cobra.Command {
 			a.parsed = err == nil
 			return err
 		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !showVersion {
+				return cmd.Help()
+			}
+			return show(a, build{buildVersion()}, func(b build) string { return "outbox-ctl version " + b.Version })
+		},
 	}
+	// Cobra adds its own two flags only after it has looked for the command, so it takes the next word for their value.
+	root.Flags().BoolVarP(&showVersion, "version", "v", false, "print the version")
+	root.InitDefaultHelpFlag()
 	flags := root.PersistentFlags()
 	flags.StringArrayVarP(&a.files, "file", "f", []string{spec.DefaultFile}, "the pipeline's file, or a folder of them; may be repeated")
 	flags.VarP(&a.format, "output", "o", "text or json")
@@ -80,6 +89,10 @@ func oneArgument(what string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+type build struct {
+	Version string `json:"version"`
 }
 
 func buildVersion() string {

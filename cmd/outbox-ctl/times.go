@@ -49,3 +49,17 @@ func (p *period) Set(value string) error {
 	}
 	return nil
 }
+
+// grace is a period that may be zero, for a wait that can be left out.
+type grace time.Duration
+
+func (g *grace) String() string { return time.Duration(*g).String() }
+func (*grace) Type() string     { return "duration" }
+
+func (g *grace) Set(value string) error {
+	d, err := str2duration.ParseDuration(value)
+	if *g = grace(d); err != nil || d < 0 {
+		return errors.New("give a length of time, such as 30s, or 0 not to wait")
+	}
+	return nil
+}

@@ -21,7 +21,7 @@ import (
 const relayWait = 15 * time.Second
 
 func (a *app) verifyCommand() *cobra.Command {
-	var wait time.Duration
+	wait := relayWait
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Read ids back from Kafka, and report committed rows that are missing",
@@ -30,7 +30,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		Example: "  outbox-ctl verify\n  outbox-ctl verify --wait 2m -o json",
 		Args:    cobra.NoArgs,
 	}
-	cmd.Flags().DurationVar(&wait, "wait", relayWait, "how long a working relay gets to deliver the rows that are on their way")
+	cmd.Flags().Var((*grace)(&wait), "wait", "how long a working relay gets to deliver the rows that are on their way")
 	cmd.RunE = a.onPipeline(func(ctx context.Context, p *pipeline.Pipeline, _ []string) error {
 		progress := terminal.StartProgress("reading Kafka", -1)
 		report, err := audit.New(p).Verify(ctx, audit.Options{Wait: wait, Read: progress.Add})

@@ -3,7 +3,6 @@ package backfill
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,33 +12,6 @@ import (
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/relay"
 )
-
-// Filter chooses rows. Its zero value chooses all.
-type Filter struct {
-	// Since and Until bound the insert time; Until itself is left out.
-	Since, Until time.Time
-	// Routes are aggregate types, and Keys aggregate ids.
-	Routes, Keys []string
-}
-
-func (f Filter) condition(t cursor.Table) (string, pgx.NamedArgs) {
-	columns := t.Spec.Database.Outbox().Columns
-	conditions := []string{t.Route() + ` <> @ping`}
-	if !f.Since.IsZero() {
-		conditions = append(conditions, t.CreatedAt()+` >= @since`)
-	}
-	if !f.Until.IsZero() {
-		conditions = append(conditions, t.CreatedAt()+` < @until`)
-	}
-	if len(f.Routes) > 0 {
-		conditions = append(conditions, cursor.Column(columns.AggregateType)+`::text = any(@routes)`)
-	}
-	if len(f.Keys) > 0 {
-		conditions = append(conditions, cursor.Column(columns.AggregateID)+`::text = any(@keys)`)
-	}
-	return "(" + strings.Join(conditions, " and ") + ")",
-		pgx.NamedArgs{"ping": t.Spec.PingTopic(), "since": f.Since, "until": f.Until, "routes": f.Routes, "keys": f.Keys}
-}
 
 // Selection is the rows that a filter chose.
 type Selection struct {

@@ -17,25 +17,6 @@ import (
 	"github.com/outbox/outbox/internal/spec"
 )
 
-// Removal is the data that destroy deletes along with a pipeline. Its zero value deletes none.
-type Removal struct {
-	Topics []string
-	// Table stands for our outbox table with the small ones beside it.
-	Table bool
-}
-
-// Removable returns the topics that the file provisions, and its table if that is ours.
-func Removable(s *spec.Pipeline) (topicNames []string, tableName string) {
-	nothing := &observe.Observation{Database: &observe.Database{}}
-	for _, t := range (planner{facts: facts{Observation: nothing}, s: s}).wantedTopics() {
-		topicNames = append(topicNames, t.name)
-	}
-	if s.OwnsTable() {
-		tableName = table(s)
-	}
-	return topicNames, tableName
-}
-
 // remains is what destroy must know beyond the observation.
 type remains struct {
 	// connectGone is why Connect could not be reached, or nil.
