@@ -87,6 +87,12 @@ func scalar(raw json.RawMessage) (string, bool) {
 }
 
 func explain(file spec.File, err error) error {
+	switch text := bytes.TrimSpace(file.Text); {
+	case len(text) == 0:
+		return spec.Invalid("%s: the file is empty", file.Name)
+	case bytes.HasPrefix(text, []byte("```")):
+		return spec.Invalid("%s: the JSON is inside a Markdown fence: remove that", file.Name)
+	}
 	syntax, ok := errors.AsType[*json.SyntaxError](err)
 	if !ok {
 		return spec.Invalid("%s must hold one connector, as a JSON object", file.Name)

@@ -32,7 +32,7 @@ func TestEveryFormOfAConnector(t *testing.T) {
 }
 
 var faults = map[string]string{
-	``:                                   "c.json:1:1: not valid JSON",
+	``:                                   "c.json: the file is empty",
 	"{\n  \"é\": \"hunter2\",}":          "c.json:2:18: not valid JSON",
 	`[{"name": "c"}]`:                    "must hold one connector",
 	`{"a": "1"}`:                         "has no name",
@@ -42,6 +42,8 @@ var faults = map[string]string{
 	`{"name": "c", "config": {"name": "d"}}`:                 `both "c" and "d"`,
 	`{"name": "c", "slot.name": "s", "config": {}}`:          "slot.name stands beside config",
 	`{"name": "c", "config": {}, "initial_state": "PAUSED"}`: "initial_state must be RUNNING",
+
+	"```json\n{}\n```\n": "Markdown fence",
 }
 
 func TestFaultyJSON(t *testing.T) {
