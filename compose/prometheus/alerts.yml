@@ -9,7 +9,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Committed events of {{ $labels.pipeline }} are missing from Kafka"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#events-are-missing-from-kafka
+          runbook: docs/runbook.md#events-are-missing-from-kafka
 
       - alert: OutboxPublicationBroken
         expr: max by (pipeline) (outbox_check_failing{check="publication"}) == 1
@@ -17,7 +17,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The publication of {{ $labels.pipeline }} no longer carries its events"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#the-publication-was-dropped-or-altered
+          runbook: docs/runbook.md#the-publication-was-dropped-or-altered
 
       - alert: OutboxSlotBroken
         expr: max by (pipeline) (outbox_check_failing{check="slot"}) == 1
@@ -25,7 +25,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The slot of {{ $labels.pipeline }} is missing, lost or has no reader"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#the-slot-is-missing-lost-or-inactive
+          runbook: docs/runbook.md#the-slot-is-missing-lost-or-inactive
 
       - alert: OutboxOffsetMismatch
         expr: max by (pipeline) (outbox_check_failing{check="offset"}) == 1
@@ -33,7 +33,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The stored offset of {{ $labels.pipeline }} does not fit its database"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#the-offset-does-not-fit-the-slot-or-the-database
+          runbook: docs/runbook.md#the-offset-does-not-fit-the-slot-or-the-database
 
       - alert: OutboxConnectorDown
         expr: max by (pipeline) (outbox_check_failing{check="connector"}) == 1
@@ -41,7 +41,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The connector of {{ $labels.pipeline }} has failed, is paused or is missing"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#the-connector-has-failed-is-paused-or-is-missing
+          runbook: docs/runbook.md#the-connector-has-failed-is-paused-or-is-missing
 
       - alert: OutboxNotFlowing
         expr: max by (pipeline) (outbox_check_failing{check=~"flow|topics|table|relay"}) == 1
@@ -49,7 +49,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Events of {{ $labels.pipeline }} do not reach Kafka"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#nothing-flows
+          runbook: docs/runbook.md#nothing-flows
 
       - alert: OutboxRelayBehind
         expr: max by (pipeline) (outbox_oldest_pending_seconds) > 300
@@ -57,7 +57,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Events of {{ $labels.pipeline }} take more than five minutes to reach Kafka"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#events-flow-but-late
+          runbook: docs/runbook.md#events-flow-but-late
 
       - alert: OutboxServerUnreachable
         expr: max by (pipeline, check) (outbox_check_failing{check=~"database|kafka|connect|consumer_database"}) == 1
@@ -65,7 +65,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.pipeline }} cannot reach a server ({{ $labels.check }})"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#a-server-is-unreachable
+          runbook: docs/runbook.md#a-server-is-unreachable
 
       - alert: OutboxSlotNearCap
         expr: max by (pipeline) (outbox_check_failing{check="wal"}) == 1
@@ -73,7 +73,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The slot of {{ $labels.pipeline }} is about to be lost"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#wal-is-piling-up
+          runbook: docs/runbook.md#wal-is-piling-up
 
       - alert: OutboxSlotFilling
         expr: min by (pipeline) (predict_linear(outbox_slot_room_bytes[30m], 4 * 3600)) < 0
@@ -81,7 +81,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The slot of {{ $labels.pipeline }} will reach its cap within four hours"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#wal-is-piling-up
+          runbook: docs/runbook.md#wal-is-piling-up
 
       # Without a cap, nothing else warns before the disk is full. Fit the figure to your disk.
       - alert: OutboxWALRetained
@@ -90,7 +90,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The slot of {{ $labels.pipeline }} retains more than 10 GiB of WAL"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#wal-is-piling-up
+          runbook: docs/runbook.md#wal-is-piling-up
 
       - alert: OutboxLongTransaction
         expr: max by (pipeline) (outbox_check_failing{check="long_transaction"}) == 1
@@ -98,7 +98,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "An open transaction holds back the WAL of {{ $labels.pipeline }}"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#a-long-transaction-holds-wal
+          runbook: docs/runbook.md#a-long-transaction-holds-wal
 
       - alert: OutboxRetentionNotEnforced
         expr: max by (pipeline) (outbox_check_failing{check="retention"}) == 1
@@ -106,7 +106,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pipeline }} keeps rows past their retention"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#the-table-keeps-growing
+          runbook: docs/runbook.md#the-table-keeps-growing
 
       - alert: OutboxConsumerStalled
         expr: max by (pipeline, group) (outbox_check_failing{check="consumer"}) == 1
@@ -114,7 +114,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Group {{ $labels.group }} of {{ $labels.pipeline }} has stalled"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#a-consumer-has-stalled
+          runbook: docs/runbook.md#a-consumer-has-stalled
 
       - alert: OutboxConsumerBehind
         expr: max by (pipeline, group) (outbox_group_lag_seconds) > 300
@@ -122,7 +122,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Group {{ $labels.group }} of {{ $labels.pipeline }} is more than five minutes behind"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#events-flow-but-late
+          runbook: docs/runbook.md#events-flow-but-late
 
       - alert: OutboxConsumerFallingOff
         expr: max by (pipeline, group) (outbox_check_failing{check="consumer_retention"}) == 1
@@ -130,7 +130,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Kafka is about to delete events that group {{ $labels.group }} of {{ $labels.pipeline }} has not read"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#a-consumer-is-about-to-fall-off-the-topic
+          runbook: docs/runbook.md#a-consumer-is-about-to-fall-off-the-topic
 
       - alert: OutboxDeadLetters
         expr: max by (pipeline, group) (outbox_group_dead_letters) > 0
@@ -138,7 +138,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Group {{ $labels.group }} of {{ $labels.pipeline }} has dead letters"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#there-are-dead-letters
+          runbook: docs/runbook.md#there-are-dead-letters
 
       - alert: OutboxTaskFailing
         expr: sum by (pipeline, task) (increase(outbox_task_failures_total[10m])) > 0
@@ -146,7 +146,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.task }} task of {{ $labels.pipeline }} keeps failing"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#serve-is-down-or-a-task-fails
+          runbook: docs/runbook.md#serve-is-down-or-a-task-fails
 
       - alert: OutboxObservationStale
         expr: time() - max by (pipeline) (outbox_observed_timestamp_seconds) > 300
@@ -154,7 +154,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "serve no longer looks at {{ $labels.pipeline }}"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#serve-is-down-or-a-task-fails
+          runbook: docs/runbook.md#serve-is-down-or-a-task-fails
 
       - alert: OutboxServeDown
         expr: absent(up{job="outbox"} == 1)
@@ -162,4 +162,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No outbox-ctl serve answers, so every other outbox alert is blind"
-          runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#serve-is-down-or-a-task-fails
+          runbook: docs/runbook.md#serve-is-down-or-a-task-fails

@@ -25,7 +25,7 @@ tests:
           - exp_labels: {pipeline: delivery-broken, severity: critical}
             exp_annotations:
               summary: Committed events of delivery-broken are missing from Kafka
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#events-are-missing-from-kafka
+              runbook: docs/runbook.md#events-are-missing-from-kafka
       - {alertname: OutboxPublicationBroken, eval_time: 2m}
       - alertname: OutboxPublicationBroken
         eval_time: 45m
@@ -33,7 +33,7 @@ tests:
           - exp_labels: {pipeline: publication-broken, severity: critical}
             exp_annotations:
               summary: The publication of publication-broken no longer carries its events
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#the-publication-was-dropped-or-altered
+              runbook: docs/runbook.md#the-publication-was-dropped-or-altered
       - {alertname: OutboxSlotBroken, eval_time: 2m}
       - alertname: OutboxSlotBroken
         eval_time: 45m
@@ -41,7 +41,7 @@ tests:
           - exp_labels: {pipeline: slot-broken, severity: critical}
             exp_annotations:
               summary: The slot of slot-broken is missing, lost or has no reader
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#the-slot-is-missing-lost-or-inactive
+              runbook: docs/runbook.md#the-slot-is-missing-lost-or-inactive
       - {alertname: OutboxOffsetMismatch, eval_time: 2m}
       - alertname: OutboxOffsetMismatch
         eval_time: 45m
@@ -49,7 +49,7 @@ tests:
           - exp_labels: {pipeline: offset-broken, severity: critical}
             exp_annotations:
               summary: The stored offset of offset-broken does not fit its database
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#the-offset-does-not-fit-the-slot-or-the-database
+              runbook: docs/runbook.md#the-offset-does-not-fit-the-slot-or-the-database
       - {alertname: OutboxConnectorDown, eval_time: 2m}
       - alertname: OutboxConnectorDown
         eval_time: 45m
@@ -57,7 +57,7 @@ tests:
           - exp_labels: {pipeline: connector-broken, severity: critical}
             exp_annotations:
               summary: The connector of connector-broken has failed, is paused or is missing
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#the-connector-has-failed-is-paused-or-is-missing
+              runbook: docs/runbook.md#the-connector-has-failed-is-paused-or-is-missing
       - {alertname: OutboxNotFlowing, eval_time: 2m}
       - alertname: OutboxNotFlowing
         eval_time: 45m
@@ -65,7 +65,7 @@ tests:
           - exp_labels: {pipeline: flow-broken, severity: critical}
             exp_annotations:
               summary: Events of flow-broken do not reach Kafka
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#nothing-flows
+              runbook: docs/runbook.md#nothing-flows
       - {alertname: OutboxServerUnreachable, eval_time: 2m}
       - alertname: OutboxServerUnreachable
         eval_time: 45m
@@ -73,7 +73,7 @@ tests:
           - exp_labels: {pipeline: kafka-broken, check: kafka, severity: critical}
             exp_annotations:
               summary: kafka-broken cannot reach a server (kafka)
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#a-server-is-unreachable
+              runbook: docs/runbook.md#a-server-is-unreachable
       - {alertname: OutboxSlotNearCap, eval_time: 2m}
       - alertname: OutboxSlotNearCap
         eval_time: 45m
@@ -81,7 +81,7 @@ tests:
           - exp_labels: {pipeline: wal-broken, severity: critical}
             exp_annotations:
               summary: The slot of wal-broken is about to be lost
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#wal-is-piling-up
+              runbook: docs/runbook.md#wal-is-piling-up
       - {alertname: OutboxLongTransaction, eval_time: 2m}
       - alertname: OutboxLongTransaction
         eval_time: 45m
@@ -89,7 +89,7 @@ tests:
           - exp_labels: {pipeline: long-transaction-broken, severity: warning}
             exp_annotations:
               summary: An open transaction holds back the WAL of long-transaction-broken
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#a-long-transaction-holds-wal
+              runbook: docs/runbook.md#a-long-transaction-holds-wal
       - {alertname: OutboxRetentionNotEnforced, eval_time: 2m}
       - alertname: OutboxRetentionNotEnforced
         eval_time: 45m
@@ -97,7 +97,7 @@ tests:
           - exp_labels: {pipeline: retention-broken, severity: warning}
             exp_annotations:
               summary: retention-broken keeps rows past their retention
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#the-table-keeps-growing
+              runbook: docs/runbook.md#the-table-keeps-growing
       - {alertname: OutboxConsumerStalled, eval_time: 2m}
       - alertname: OutboxConsumerStalled
         eval_time: 45m
@@ -105,7 +105,7 @@ tests:
           - exp_labels: {pipeline: consumer-broken, group: inventory, severity: critical}
             exp_annotations:
               summary: Group inventory of consumer-broken has stalled
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#a-consumer-has-stalled
+              runbook: docs/runbook.md#a-consumer-has-stalled
       - {alertname: OutboxConsumerFallingOff, eval_time: 2m}
       - alertname: OutboxConsumerFallingOff
         eval_time: 45m
@@ -113,7 +113,7 @@ tests:
           - exp_labels: {pipeline: consumer-retention-broken, group: inventory, severity: critical}
             exp_annotations:
               summary: Kafka is about to delete events that group inventory of consumer-retention-broken has not read
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#a-consumer-is-about-to-fall-off-the-topic
+              runbook: docs/runbook.md#a-consumer-is-about-to-fall-off-the-topic
 
   - name: two instances raise one alert
     interval: 1m
@@ -127,7 +127,7 @@ tests:
           - exp_labels: {pipeline: orders, severity: critical}
             exp_annotations:
               summary: Events of orders do not reach Kafka
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#nothing-flows
+              runbook: docs/runbook.md#nothing-flows
 
   - name: a slot that fills is told from one that moves
     interval: 1m
@@ -143,14 +143,14 @@ tests:
           - exp_labels: {pipeline: orders, severity: warning}
             exp_annotations:
               summary: The slot of orders will reach its cap within four hours
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#wal-is-piling-up
+              runbook: docs/runbook.md#wal-is-piling-up
       - alertname: OutboxWALRetained
         eval_time: 30m
         exp_alerts:
           - exp_labels: {pipeline: orders, severity: warning}
             exp_annotations:
               summary: The slot of orders retains more than 10 GiB of WAL
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#wal-is-piling-up
+              runbook: docs/runbook.md#wal-is-piling-up
 
   - name: a lag that grows raises its alert only once it is long
     interval: 1m
@@ -165,7 +165,7 @@ tests:
           - exp_labels: {pipeline: orders, severity: warning}
             exp_annotations:
               summary: Events of orders take more than five minutes to reach Kafka
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#events-flow-but-late
+              runbook: docs/runbook.md#events-flow-but-late
       - {alertname: OutboxConsumerBehind, eval_time: 10m}
       - alertname: OutboxConsumerBehind
         eval_time: 20m
@@ -173,7 +173,7 @@ tests:
           - exp_labels: {pipeline: orders, group: inventory, severity: warning}
             exp_annotations:
               summary: Group inventory of orders is more than five minutes behind
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#events-flow-but-late
+              runbook: docs/runbook.md#events-flow-but-late
 
   - name: dead letters alert until they are dealt with
     interval: 1m
@@ -186,7 +186,7 @@ tests:
           - exp_labels: {pipeline: orders, group: inventory, severity: warning}
             exp_annotations:
               summary: Group inventory of orders has dead letters
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#there-are-dead-letters
+              runbook: docs/runbook.md#there-are-dead-letters
       - {alertname: OutboxDeadLetters, eval_time: 12m}
 
   - name: a task that keeps failing is told from one that failed once
@@ -201,7 +201,7 @@ tests:
           - exp_labels: {pipeline: orders, task: verify, severity: warning}
             exp_annotations:
               summary: The verify task of orders keeps failing
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#serve-is-down-or-a-task-fails
+              runbook: docs/runbook.md#serve-is-down-or-a-task-fails
 
   - name: serve is down once no instance answers, and stale once none looks
     interval: 1m
@@ -217,7 +217,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No outbox-ctl serve answers, so every other outbox alert is blind
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#serve-is-down-or-a-task-fails
+              runbook: docs/runbook.md#serve-is-down-or-a-task-fails
       - {alertname: OutboxObservationStale, eval_time: 12m}
       - alertname: OutboxObservationStale
         eval_time: 20m
@@ -225,4 +225,4 @@ tests:
           - exp_labels: {pipeline: orders, severity: warning}
             exp_annotations:
               summary: serve no longer looks at orders
-              runbook_url: https://github.com/outbox/outbox/blob/main/docs/runbook.md#serve-is-down-or-a-task-fails
+              runbook: docs/runbook.md#serve-is-down-or-a-task-fails

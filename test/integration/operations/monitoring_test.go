@@ -64,7 +64,7 @@ func TestEveryAlertLinksToARunbookSection(t *testing.T) {
 		anchors = append(anchors, strings.NewReplacer(" ", "-", ",", "").Replace(strings.ToLower(heading)))
 	}
 	alerts := readFile(t, alertsFile)
-	links := captures(t, `runbook_url: \S+/docs/runbook\.md#(\S+)`, alerts)
+	links := captures(t, `runbook: docs/runbook\.md#(\S+)`, alerts)
 	assert.Len(t, links, len(captures(t, `alert: (\w+)`, alerts)))
 	assert.Subset(t, anchors, links)
 }
