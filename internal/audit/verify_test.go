@@ -130,8 +130,7 @@ func TestATopicThatLostRecordsIsVerifiedAgain(t *testing.T) {
 		"deleted":   func(_ *testing.T, o *deliverytest.Outbox) { o.DeleteTopic(o.Topic) },
 		"re-created, and grown past the checkpoint": func(t *testing.T, o *deliverytest.Outbox) {
 			o.DeleteTopic(o.Topic)
-			_, err := o.Open().Admin.CreateTopic(t.Context(), 3, 1, nil, o.Topic)
-			require.NoError(t, err)
+			stacktest.CreateTopic(t, o.Open().Admin, o.Topic, 3, nil)
 			o.Fill(300, 30)
 			o.Send()
 		},

@@ -166,14 +166,7 @@ func (o *Outbox) Send() {
 // DeleteTopic deletes a topic, and returns once Kafka says that it is gone.
 func (o *Outbox) DeleteTopic(topic string) {
 	o.t.Helper()
-	_, err := o.admin().DeleteTopic(o.t.Context(), topic)
-	require.NoError(o.t, err)
-	stacktest.Eventually(o.t, "the topic to go", func() bool {
-		client := stacktest.Kafka(o.t) // a used one has cached the topic
-		defer client.Close()
-		listed, err := kadm.NewClient(client).ListTopics(o.t.Context(), topic)
-		return err == nil && !listed.Has(topic)
-	})
+	stacktest.DeleteTopic(o.t, o.admin(), topic)
 }
 
 // Truncate has Kafka drop every record of the topic.

@@ -108,6 +108,6 @@ func TestComposesPipelineFileFitsItsServices(t *testing.T) {
 	assert.Contains(t, services["kafka"].Environment["KAFKA_ADVERTISED_LISTENERS"], "HOST://"+published("kafka"))
 
 	assert.Equal(t, "postgres", file.Connect.Database.Host)
-	assert.Contains(t, repositoryFile(t, "compose/outbox.yaml"), "${env:"+EnvDatabasePassword+"}")
-	assert.Equal(t, password, services["connect"].Environment[EnvDatabasePassword])
+	assert.Contains(t, repositoryFile(t, "compose/outbox.yaml"), "${env:"+envDatabasePassword+"}")
+	assert.Equal(t, password, services["connect"].Environment[envDatabasePassword])
 }

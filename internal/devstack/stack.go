@@ -16,9 +16,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// EnvDatabasePassword holds the superuser's password in the workers' environment, so
+// envDatabasePassword holds the superuser's password in the workers' environment, so
 // that a connector config can say ${env:OUTBOX_DATABASE_PASSWORD}.
-const EnvDatabasePassword = "OUTBOX_DATABASE_PASSWORD"
+const envDatabasePassword = "OUTBOX_DATABASE_PASSWORD"
 
 // Config describes a stack. The zero value is one server of each kind.
 type Config struct {
@@ -51,7 +51,7 @@ func (s *Stack) start(ctx context.Context, dir string, config Config) error {
 		config.Progress = func(string) {}
 	}
 	config.Postgres.Password = cmp.Or(config.Postgres.Password, rand.Text())
-	config.Connect.Env = append([]string{EnvDatabasePassword + "=" + config.Postgres.Password}, config.Connect.Env...)
+	config.Connect.Env = append([]string{envDatabasePassword + "=" + config.Postgres.Password}, config.Connect.Env...)
 
 	// PostgreSQL is quick, and a fault in it should not come after a long download.
 	var err error

@@ -50,6 +50,24 @@ func PrivateKafka(t testing.TB, config devstack.KafkaConfig) *devstack.Kafka {
 	return kafka
 }
 
+// PrivateConnect starts a Connect cluster for this test alone, on the shared Kafka.
+func PrivateConnect(t testing.TB, workers int) *devstack.Connect {
+	t.Helper()
+	name, dir, brokers := Name(t), Dir(t), Brokers(t)
+	java, err := findJava()
+	require.NoError(t, err)
+	connect, err := devstack.NewConnect(java, dir, brokers, devstack.ConnectConfig{
+		Workers: workers, JVMFlags: devstack.ThriftyJVM(),
+		Properties: map[string]string{
+			"group.id": name, "config.storage.topic": name + "-configs", "offset.storage.topic": name + "-offsets", "status.storage.topic": name + "-status",
+		},
+	})
+	require.NoError(t, err)
+	t.Cleanup(connect.Close)
+	require.NoError(t, connect.Start(t.Context()))
+	return connect
+}
+
 // Dir returns a directory for a stack's files, which is removed when the test ends.
 // Unlike t.TempDir, it lets PostgreSQL's user through when the tests run as root.
 func Dir(t testing.TB) string {

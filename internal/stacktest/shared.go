@@ -20,9 +20,9 @@ import (
 // The variables that point the tests at running servers.
 const (
 	EnvPrefix       = "OUTBOX_TEST_"
-	EnvDatabaseURL  = EnvPrefix + "DATABASE_URL"
-	EnvKafkaBrokers = EnvPrefix + "KAFKA_BROKERS"
-	EnvConnectURL   = EnvPrefix + "CONNECT_URL"
+	envDatabaseURL  = EnvPrefix + "DATABASE_URL"
+	envKafkaBrokers = EnvPrefix + "KAFKA_BROKERS"
+	envConnectURL   = EnvPrefix + "CONNECT_URL"
 )
 
 // Config returns the settings of a stack that many tests share: roomy, cheap on
@@ -51,9 +51,9 @@ type sharedServer struct {
 }
 
 var (
-	sharedPostgres = &sharedServer{variable: EnvDatabaseURL, start: startPostgres}
-	sharedKafka    = &sharedServer{variable: EnvKafkaBrokers, start: startKafka}
-	sharedConnect  = &sharedServer{variable: EnvConnectURL, start: startConnect}
+	sharedPostgres = &sharedServer{variable: envDatabaseURL, start: startPostgres}
+	sharedKafka    = &sharedServer{variable: envKafkaBrokers, start: startKafka}
+	sharedConnect  = &sharedServer{variable: envConnectURL, start: startConnect}
 
 	findJava = sync.OnceValues(func() (*devstack.Java, error) { return devstack.FindJava(context.Background(), nil) })
 )
@@ -173,7 +173,7 @@ func withConn(ctx context.Context, url string, do func(*pgx.Conn) error) error {
 func withDatabase(server, database string) string {
 	address, err := url.Parse(server)
 	if err != nil {
-		panic(EnvDatabaseURL + " must be a URL")
+		panic(envDatabaseURL + " must be a URL")
 	}
 	address.Path = "/" + database
 	return address.String()

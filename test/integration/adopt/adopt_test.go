@@ -21,10 +21,8 @@ func TestImportChangesNothingAndKeepsThePosition(t *testing.T) {
 	ctx, s := t.Context(), newShop(t)
 	name := s.name + " Outbox.Connector"
 	admin := kadm.NewClient(stacktest.Kafka(t))
-	_, err := admin.CreateTopic(ctx, 2, 1, map[string]*string{"retention.ms": new("-1")}, s.name+".Order")
-	require.NoError(t, err)
-	_, err = admin.CreateTopic(ctx, 1, 1, map[string]*string{"retention.ms": new("90061001")}, s.name+".Payment")
-	require.NoError(t, err)
+	stacktest.CreateTopic(t, admin, s.name+".Order", 2, map[string]*string{"retention.ms": new("-1")})
+	stacktest.CreateTopic(t, admin, s.name+".Payment", 1, map[string]*string{"retention.ms": new("90061001")})
 
 	// Debezium makes the slot and a publication of all tables. Only the table shows Payment, and only Connect shows Order.
 	s.exec(`insert into outbox values (default, 'Payment', '1', 'Paid', '{"n": 0}')`)

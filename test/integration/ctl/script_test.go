@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -224,30 +225,25 @@ func (w world) arrives(args []string) error {
 
 // topic (show | delete | create PARTITIONS | set KEY VALUE | read-by GROUP) TOPIC does that behind outbox-ctl's back.
 func (w world) topic(args []string) error {
-	ctx, admin, name := w.t.Context(), kadm.NewClient(w.kafka), args[len(args)-1]
 	// Metadata with the authorised operations is never taken from the cache.
-	describe := func() (kadm.TopicDetail, error) {
-		all, err := admin.ListTopics(kadm.WithAuthorizedOps(ctx), name)
-		return all[name], errors.Join(err, all[name].Err)
-	}
+	ctx, admin, name := kadm.WithAuthorizedOps(w.t.Context()), kadm.NewClient(w.kafka), args[len(args)-1]
 	var err error
 	switch args[0] {
 	case "delete":
-		_, err = admin.DeleteTopic(ctx, name)
-		stacktest.Eventually(w.t, "the topic's end", func() bool { _, gone := describe(); return gone != nil })
+		stacktest.DeleteTopic(w.t, admin, name)
 	case "create":
 		partitions, _ := strconv.Atoi(args[1])
-		_, err = admin.CreateTopic(ctx, int32(partitions), 1, nil, name)
-		stacktest.Eventually(w.t, "the topic", func() bool { _, missing := describe(); return missing == nil })
+		stacktest.CreateTopic(w.t, admin, name, int32(partitions), nil)
 	case "set":
 		_, err = admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: args[1], Value: &args[2]}}, name)
 		stacktest.Eventually(w.t, "the setting", func() bool { return w.settings(admin, name)[args[1]] == args[2] })
 	case "read-by":
-		ends, listErr := admin.ListEndOffsets(kadm.WithAuthorizedOps(ctx), name)
+		ends, listErr := admin.ListEndOffsets(ctx, name)
 		err = errors.Join(listErr, admin.CommitAllOffsets(ctx, args[1], ends.Offsets()))
 	default:
-		found, err := describe()
-		if err != nil {
+		all, err := admin.ListTopics(ctx, name)
+		found := all[name]
+		if err := errors.Join(err, found.Err); err != nil {
 			return err
 		}
 		fmt.Fprintf(w.ts.Stdout(), "partitions=%d\n", len(found.Partitions))
@@ -271,6 +267,9 @@ func (w world) settings(admin *kadm.Client, topic string) map[string]string {
 	return settings
 }
 
+// rebalancing matches the answers of a worker that another test's connector has sent into a rebalance.
+var rebalancing = regexp.MustCompile(`(?i)rebalance|stale configuration|conflicting operation`)
+
 // rest [-until TEXT] METHOD PATH [BODY] calls Connect under /connectors/, and prints the answer.
 func (w world) rest(args []string) (err error) {
 	var awaited, answer string
@@ -280,7 +279,7 @@ func (w world) rest(args []string) (err error) {
 	body := w.body(args[2:])
 	stacktest.Eventually(w.t, awaited+" from Connect", func() bool {
 		answer, err = w.call(args[0], args[1], body)
-		return strings.Contains(answer, awaited)
+		return (err == nil || !rebalancing.MatchString(answer)) && strings.Contains(answer, awaited)
 	})
 	fmt.Fprintln(w.ts.Stdout(), answer)
 	return err

@@ -77,10 +77,7 @@ func (f *fixture) exec(sql string, args ...any) {
 
 func (f *fixture) createTopic(name string, partitions int32) {
 	limit := strconv.Itoa(record.DeadLetterLimit(record.DefaultMaxEventSize))
-	stacktest.Eventually(f.t, "topic "+name+" is created", func() bool { // its namesake may still be being deleted
-		_, err := f.admin.CreateTopic(f.t.Context(), partitions, 1, map[string]*string{"max.message.bytes": &limit}, name)
-		return err == nil
-	})
+	stacktest.CreateTopic(f.t, f.admin, name, partitions, map[string]*string{"max.message.bytes": &limit})
 }
 
 // step is an event's payload. Its name is its key, then a number.
@@ -170,19 +167,6 @@ func (f *fixture) awaitOffset(group string, offset int64) {
 	stacktest.Eventually(f.t, fmt.Sprint("the group reaches offset ", offset), func() bool {
 		return slices.ContainsFunc(f.summary(group).Positions, func(p deadletter.Position) bool { return p.NextOffset == offset })
 	})
-}
-
-// read waits for the first count records of a topic.
-func (f *fixture) read(topic string, count int) (records []*kgo.Record) {
-	client := stacktest.Kafka(f.t, kgo.ConsumeTopics(topic))
-	ctx, cancel := context.WithTimeout(f.t.Context(), stacktest.Patience)
-	defer cancel()
-	for len(records) < count {
-		fetches := client.PollFetches(ctx)
-		require.NoError(f.t, fetches.Err())
-		records = append(records, fetches.Records()...)
-	}
-	return records
 }
 
 // ctl runs a command, split at spaces, and requires its exit status.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/outbox/outbox/internal/deadletter"
 	"github.com/outbox/outbox/internal/record"
+	"github.com/outbox/outbox/internal/stacktest"
 )
 
 func TestReplayRestoresOrderInOneGroup(t *testing.T) {
@@ -132,7 +133,7 @@ func TestTheLargestEventWithTheWorstErrorReachesTheTopic(t *testing.T) {
 	f.produce(largest)
 	f.consume(f.first)
 
-	dead, err := record.ParseDeadLetter(f.read(record.DeadLetterTopic(f.topic, f.first), 1)[0])
+	dead, err := record.ParseDeadLetter(stacktest.Records(t, record.DeadLetterTopic(f.topic, f.first), 1)[0])
 	require.NoError(t, err)
 	assert.Equal(t, f.first, dead.Group)
 	assert.Equal(t, largest.Headers, dead.Original.Headers)

@@ -77,8 +77,7 @@ func TestSeekAcceptsARecreatedTopic(t *testing.T) {
 	f.consume(f.first)
 	f.awaitOffset(f.first, 1)
 
-	_, err := f.admin.DeleteTopic(t.Context(), f.topic)
-	require.NoError(t, err)
+	stacktest.DeleteTopic(t, f.admin, f.topic)
 	f.createTopic(f.topic, 1)
 	f.kafka.PurgeTopicsFromClient(f.topic)
 	f.send("b1", "a1", "a2")

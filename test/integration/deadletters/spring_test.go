@@ -79,7 +79,7 @@ func TestASpringDeadLetterTopic(t *testing.T) {
 	f.assertJSON(0, `{"replayed": 1}`, "dlt replay --yes --again --topic "+dlt, "--id", source+"/1/7")
 
 	require.EqualValues(t, 4, f.endOffset(source, 1))
-	for i, r := range f.read(source, 4) {
+	for i, r := range stacktest.Records(t, source, 4) {
 		assert.Equal(t, []string{"42", "5767"[i : i+1]}, []string{string(r.Key), string(r.Value)})
 		assert.Equal(t, []kgo.RecordHeader{
 			{Key: "__TypeId__", Value: []byte("com.example.Paid")},
@@ -113,7 +113,7 @@ func TestAnInterruptedReplayGoesOnWhereItStopped(t *testing.T) {
 
 	f.assertJSON(0, fmt.Sprintf(`{"replayed": %d}`, total-sent), "dlt replay --yes --topic "+dlt)
 	require.EqualValues(t, total, f.endOffset(source, 1))
-	for i, r := range f.read(source, total) {
+	for i, r := range stacktest.Records(t, source, total) {
 		require.Equal(t, fmt.Sprint(i), string(r.Value))
 	}
 }

@@ -47,9 +47,9 @@ func newInbox(t *testing.T) inbox {
 	require.NoError(t, dedupe.Migrate(t.Context(), in.db))
 	_, err := in.db.Exec(t.Context(), "create table effects (id text, aggregate_id text, note text)")
 	require.NoError(t, err)
-	created, err := kadm.NewClient(stacktest.Kafka(t)).CreateTopics(t.Context(), 1, 1, nil, in.topic, record.DeadLetterTopic(in.topic, in.topic))
-	require.NoError(t, err)
-	require.NoError(t, created.Error())
+	admin := kadm.NewClient(stacktest.Kafka(t))
+	stacktest.CreateTopic(t, admin, in.topic, 1, nil)
+	stacktest.CreateTopic(t, admin, record.DeadLetterTopic(in.topic, in.topic), 1, nil)
 	return in
 }
 

@@ -96,8 +96,9 @@ func TestDeadLettersAreCountedAndLeaveThePipelineHealthy(t *testing.T) {
 	o.Insert("bad", `{"poison": "arsenic"}`)
 	o.Insert("bad", "{}")
 	o.Insert("bad", "{}")
-	report := o.until("the group to catch up", caughtUp)
+	o.until("the group to catch up", caughtUp)
 
+	report := o.status() // that look may have counted the dead letters just before it read the positions
 	store := report.Groups[0].Store
 	assert.Equal(t, []int64{1, 1, 2}, []int64{store.DeadLetters, store.HeldKeys, store.HeldEvents})
 	assert.Equal(t, []health.Cause{{Reason: "permanent", EventType: "OrderCreated", Count: 1}}, store.Causes)

@@ -32,7 +32,7 @@ func TestPing(t *testing.T) {
 	assert.Zero(t, o.count("select count(*) from outbox.events"))
 
 	require.NoError(t, o.clients.Connect.Pause(t.Context(), o.Name))
-	lost := o.Ctl("ping", "--timeout=5s")
+	lost := o.Ctl("ping", "--timeout=20s") // which also covers connecting and inserting
 	assert.Equal(t, 3, lost.Status, lost)
 	assert.Contains(t, lost.Stdout, "did not reach")
 }

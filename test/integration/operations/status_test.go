@@ -162,8 +162,7 @@ func TestConsumingTeamsFile(t *testing.T) {
 	t.Parallel()
 	o := operate(t, stacktest.NewPipeline(t, "{database: null, routes: null, consumers: {$NAME: {topics: [$NAME.order]}}}"))
 	o.diagnosis("topics", "which a group reads")
-	_, err := o.clients.Admin.CreateTopic(t.Context(), 1, 1, nil, o.Topic)
-	require.NoError(t, err)
+	stacktest.CreateTopic(t, o.clients.Admin, o.Topic, 1, nil)
 
 	// The transaction's marker takes the last offset, and no consumer ever commits past it.
 	producer := stacktest.Kafka(t, kgo.TransactionalID(o.Name))

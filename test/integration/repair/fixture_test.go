@@ -59,7 +59,7 @@ func serve(t *testing.T, o *deliverytest.Outbox) *stacktest.Process {
 	return stacktest.Start(t, command(t, file, "serve", "--listen", "127.0.0.1:0"))
 }
 
-// signalAt sends a signal to a command as soon as it announces the step, and returns the rest of what it says.
+// signalAt sends a signal to a command as soon as it announces the step, and returns all that it says.
 func signalAt(t *testing.T, o *deliverytest.Outbox, step string, signal os.Signal, args ...string) string {
 	t.Helper()
 	cmd := command(t, o.File, args...)
@@ -71,7 +71,7 @@ func signalAt(t *testing.T, o *deliverytest.Outbox, step string, signal os.Signa
 	var reached bool
 	for lines := bufio.NewScanner(stderr); lines.Scan(); {
 		said.WriteString(lines.Text() + "\n")
-		if !reached && strings.Contains(lines.Text(), "] "+step) {
+		if !reached && announces(lines.Text(), step) {
 			reached = true
 			require.NoError(t, cmd.Process.Signal(signal))
 		}
@@ -80,6 +80,21 @@ func signalAt(t *testing.T, o *deliverytest.Outbox, step string, signal os.Signa
 	require.True(t, reached, "no step %q in:\n%s", step, &said)
 	return said.String()
 }
+
+// killAtEach runs a command again and again, and kills it at one step after the other. A kill may land
+// some steps late, and a step that has begun may never be planned again.
+func killAtEach(t *testing.T, o *deliverytest.Outbox, writers *deliverytest.Writers, steps []string, args ...string) {
+	t.Helper()
+	var said string
+	for _, step := range steps {
+		if !announces(said, step) {
+			said = signalAt(t, o, step, os.Kill, args...)
+			writers.Await(5)
+		}
+	}
+}
+
+func announces(output, step string) bool { return strings.Contains(output, "] "+step) }
 
 func dropSlot(t *testing.T, o *deliverytest.Outbox) {
 	t.Helper()

@@ -160,17 +160,8 @@ func TestRecoverCanBeKilledAtEveryStep(t *testing.T) {
 	o.DeleteTopic(o.Topic)
 
 	assert.Contains(t, signalAt(t, o, "stop connector", os.Interrupt, "recover", "--yes"), "interrupted")
-	for _, step := range []string{"drop slot", "create slot", "remove any stored offset", "send the rows", "let the debezium relay publish"} {
-		if step == "create slot" {
-			// The last kill may have landed only after this quick step, too.
-			stacktest.Eventually(t, "the slot to be gone", func() bool {
-				_, err := o.DB.Exec(t.Context(), `select pg_drop_replication_slot(slot_name) from pg_replication_slots where slot_name = $1`, o.Name)
-				return err == nil
-			})
-		}
-		signalAt(t, o, step, os.Kill, "recover", "--yes")
-		writers.Await(5)
-	}
+	steps := []string{"drop slot", "create slot", "remove any stored offset", "send the rows", "let the debezium relay publish"}
+	killAtEach(t, o, writers, steps, "recover", "--yes")
 	mustRecover(t, o)
 	requireWhole(t, o, writers)
 }

@@ -62,16 +62,12 @@ func TestASwitchCanBeKilled(t *testing.T) {
 	writers := o.StartWriters()
 
 	o.Edit("relay: debezium")
-	for _, step := range []string{"create slot", "send the rows", "let the debezium relay publish"} {
-		signalAt(t, o, step, os.Kill, "apply", "--yes")
-	}
+	killAtEach(t, o, writers, []string{"create slot", "send the rows", "let the debezium relay publish"}, "apply", "--yes")
 	o.Must("apply", "--yes")
 	writers.Await(20)
 
 	o.Edit("relay: polling")
-	for _, step := range []string{"let the polling relay publish", "delete connector", "drop slot"} {
-		signalAt(t, o, step, os.Kill, "apply", "--yes")
-	}
+	killAtEach(t, o, writers, []string{"let the polling relay publish", "delete connector", "drop slot"}, "apply", "--yes")
 	o.Must("apply", "--yes")
 	requireNoStream(t, o)
 	requireWhole(t, o, writers)

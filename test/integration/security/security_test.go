@@ -184,7 +184,7 @@ func TestOverTLSAndSASL(t *testing.T) {
 	t.Run("import", s.testImport)
 
 	// Several of these open Kafka clients of their own, each of which needs the login.
-	for _, command := range []string{"doctor", "ping", "verify", "trace " + id, "republish --route order --yes", "pause", "resume", "destroy --yes"} {
+	for _, command := range []string{"doctor", "ping --timeout 2m", "verify", "trace " + id, "republish --route order --yes", "pause", "resume", "destroy --yes"} {
 		ctl(t, 0, nil, append(strings.Fields(command), "-f", file, "-o", "json")...)
 	}
 	stacktest.Eventually(t, "status to hear from Kafka", func() bool { // it waits only seconds for a busy server

@@ -30,8 +30,7 @@ func TestTheFirstSchemaVersionCarriesOn(t *testing.T) {
 	s.thawDatabase()
 	kafka := s.client()
 	for _, name := range []string{topic, "outbox.ping.orders"} {
-		_, err := kadm.NewClient(kafka).CreateTopic(t.Context(), 1, 1, map[string]*string{"retention.ms": new("-1")}, name)
-		require.NoError(t, err)
+		stacktest.CreateTopic(t, kadm.NewClient(kafka), name, 1, map[string]*string{"retention.ms": new("-1")})
 	}
 	s.sendFrozenRecords(kafka)
 
