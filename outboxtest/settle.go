@@ -19,7 +19,7 @@ const settleTimeout = 2 * time.Minute
 // DeadLetter is an event that a group gave up on.
 type DeadLetter struct {
 	Group, ID, Type string
-	// Reason is as outbox-ctl dlt prints it: failed, permanent, undecodable, no_handler.
+	// Reason is as outbox-ctl dlt prints it, such as failed, permanent, undecodable or no_handler.
 	Reason, Error string
 }
 

@@ -40,7 +40,11 @@ func main() {
 func start(topic, listen string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	pool, err := pgxpool.New(ctx, os.Getenv("OUTBOX_DATABASE_URL"))
+	url := os.Getenv("OUTBOX_DATABASE_URL")
+	if url == "" {
+		return errors.New("set OUTBOX_DATABASE_URL")
+	}
+	pool, err := pgxpool.New(ctx, url)
 	if err != nil {
 		return err
 	}
