@@ -34,8 +34,8 @@ func (c *Client) Create(ctx context.Context, name string, config Config) error {
 	return err
 }
 
-// Update replaces the config of an existing connector, which keeps its state and its offsets.
-// If the config differs, Connect restarts the tasks, failed ones too.
+// Update replaces the config of an existing connector, which keeps its offsets. If the config
+// differs, Connect restarts the tasks, failed ones too, and a paused connector is left stopped.
 func (c *Client) Update(ctx context.Context, name string, config Config) error {
 	// The PUT would create a missing connector, and start it unchecked.
 	stored, err := c.Config(ctx, name)
@@ -46,10 +46,18 @@ func (c *Client) Update(ctx context.Context, name string, config Config) error {
 	if err != nil {
 		return err
 	}
+	differs := len(Diff(stored, config)) > 0
+	// Connect gives a paused task its new config only some time after it has resumed under the old one.
+	paused := before.Connector.State == Paused
+	if differs && paused {
+		if err := c.Stop(ctx, name); err != nil {
+			return err
+		}
+	}
 	if err := c.submit(ctx, http.MethodPut, connectorPath(name, "/config"), config, config, nil); err != nil {
 		return err
 	}
-	if state := before.State(); (state == Failed || state == Running) && len(Diff(stored, config)) > 0 {
+	if state := before.State(); differs && !paused && (state == Failed || state == Running) {
 		return c.awaitChange(ctx, name, before)
 	}
 	return nil

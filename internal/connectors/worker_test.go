@@ -116,6 +116,16 @@ func TestAConnectorsLife(t *testing.T) {
 	require.NoError(t, c.Pause(ctx, name))
 	requireState(Paused)
 	require.ErrorContains(t, c.DeleteOffsets(ctx, name), "400", "offsets are changed only while stopped")
+
+	config["poll.interval.ms"] = "60"
+	require.NoError(t, c.Update(ctx, name, config))
+	var tasks []struct{ Config Config }
+	require.NoError(t, c.get(ctx, connectorPath(name, "/tasks"), &tasks))
+	assert.Empty(t, tasks, "no paused task is left to resume under the old config")
+	require.NoError(t, c.Resume(ctx, name))
+	require.NoError(t, c.get(ctx, connectorPath(name, "/tasks"), &tasks))
+	require.Len(t, tasks, 1)
+	assert.Equal(t, "60", tasks[0].Config["poll.interval.ms"])
 	require.NoError(t, c.Stop(ctx, name))
 
 	const large = 1<<53 + 1 // no float64
