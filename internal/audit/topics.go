@@ -57,8 +57,8 @@ func survey(ctx context.Context, p *pipeline.Pipeline, names []string) (map[stri
 	}
 
 	configs, configErr := admin.DescribeTopicConfigs(ctx, names...)
-	starts, startErr := admin.ListStartOffsets(ctx, names...)
-	ends, endErr := admin.ListEndOffsets(ctx, names...)
+	starts, startErr := topics.List(ctx, admin.ListStartOffsets, names...)
+	ends, endErr := topics.List(ctx, admin.ListEndOffsets, names...)
 	if err := errors.Join(configErr, startErr, starts.Error(), endErr, ends.Error()); err != nil {
 		return nil, err
 	}

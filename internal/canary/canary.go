@@ -13,6 +13,7 @@ import (
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/record"
 	"github.com/outbox/outbox/internal/spec"
+	"github.com/outbox/outbox/internal/topics"
 )
 
 // Trip is a canary's way from the table to Kafka.
@@ -57,7 +58,7 @@ func RoundTrip(ctx context.Context, p *pipeline.Pipeline) (Trip, error) {
 
 // readFromNow fixes the offsets before it returns: a client that looked for the end by itself might do so too late.
 func readFromNow(ctx context.Context, p *pipeline.Pipeline) (*kgo.Client, error) {
-	ends, err := p.Admin.ListEndOffsets(ctx, p.Spec.PingTopic())
+	ends, err := topics.List(ctx, p.Admin.ListEndOffsets, p.Spec.PingTopic())
 	if err := errors.Join(err, ends.Error()); err != nil {
 		return nil, err
 	}

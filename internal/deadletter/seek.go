@@ -11,6 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/outbox/outbox/internal/topics"
 )
 
 // Destination is a kind of place in a partition.
@@ -162,11 +164,11 @@ func (g Group) positions(ctx context.Context, admin *kadm.Client) (Store, []Posi
 }
 
 func readLogs(ctx context.Context, admin *kadm.Client, target Target) ([]partitionLog, error) {
-	topics, err := admin.ListTopics(ctx, target.Topics...)
+	details, err := admin.ListTopics(ctx, target.Topics...)
 	if err != nil {
 		return nil, fmt.Errorf("reach Kafka: %w", err)
 	}
-	for _, topic := range topics.Sorted() {
+	for _, topic := range details.Sorted() {
 		if topic.Err != nil {
 			return nil, fmt.Errorf("topic %s: %w", topic.Topic, topic.Err)
 		}
@@ -177,19 +179,18 @@ func readLogs(ctx context.Context, admin *kadm.Client, target Target) ([]partiti
 		}
 	}
 
-	starts, startErr := admin.ListStartOffsets(ctx, target.Topics...)
-	ends, endErr := admin.ListEndOffsets(ctx, target.Topics...)
+	starts, startErr := topics.List(ctx, admin.ListStartOffsets, target.Topics...)
+	ends, endErr := topics.List(ctx, admin.ListEndOffsets, target.Topics...)
 	var atTime kadm.ListedOffsets
 	if target.Destination == ToTime {
-		// Kafka gives negative times other meanings.
-		atTime, err = admin.ListOffsetsAfterMilli(ctx, max(0, target.Time.UnixMilli()), target.Topics...)
+		atTime, err = topics.List(ctx, topics.FirstSince(admin, target.Time), target.Topics...)
 	}
 	if err := cmp.Or(startErr, endErr, err, starts.Error(), ends.Error(), atTime.Error()); err != nil {
 		return nil, fmt.Errorf("list the topics' offsets: %w", err)
 	}
 
 	var logs []partitionLog
-	for _, topic := range topics.Sorted() {
+	for _, topic := range details.Sorted() {
 		for _, p := range topic.Partitions.Sorted() {
 			if len(target.Partitions) == 0 || slices.Contains(target.Partitions, p.Partition) {
 				of := func(offsets kadm.ListedOffsets) int64 { return offsets[p.Topic][p.Partition].Offset }

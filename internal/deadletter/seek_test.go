@@ -5,6 +5,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func TestMove(t *testing.T) {
@@ -35,4 +40,26 @@ func TestMove(t *testing.T) {
 		_, err := Target{Destination: ToOffset, Offset: offset}.move(at(20), log)
 		assert.ErrorContains(t, err, "goes from 10 to 50")
 	}
+}
+
+func TestSeekWaitsForANewLeadersOffsets(t *testing.T) {
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"))
+	require.NoError(t, err)
+	defer cluster.Close()
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...))
+	require.NoError(t, err)
+	defer client.Close()
+	require.NoError(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr())
+	cluster.ControlKey(kmsg.ListOffsets.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+		response.Topics = []kmsg.ListOffsetsResponseTopic{
+			{Topic: "orders", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{ErrorCode: kerr.OffsetNotAvailable.Code}}},
+		}
+		return response, nil, true
+	})
+
+	logs, err := readLogs(t.Context(), kadm.NewClient(client), Target{Topics: []string{"orders"}})
+	require.NoError(t, err)
+	require.Len(t, logs, 1)
+	assert.EqualValues(t, 1, logs[0].end)
 }

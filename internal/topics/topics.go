@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -53,50 +52,24 @@ func Retained(ctx context.Context, p *pipeline.Pipeline, names ...string) (Range
 
 // Since is Retained from the first record whose timestamp is not before t.
 func Since(ctx context.Context, p *pipeline.Pipeline, t time.Time, names ...string) (Ranges, error) {
-	return list(ctx, p, names, func(ctx context.Context, names ...string) (kadm.ListedOffsets, error) {
-		// Kafka gives negative times a meaning of their own.
-		return p.Admin.ListOffsetsAfterMilli(ctx, max(t.UnixMilli(), 0), names...)
-	})
+	return list(ctx, p, names, FirstSince(p.Admin, t))
 }
 
-type lister func(context.Context, ...string) (kadm.ListedOffsets, error)
-
-// leaderPatience is how long a partition may be without a leader that answers.
-const leaderPatience = 15 * time.Second
-
-// list waits out a change of leader. Metadata names a new partition's leader before that broker has opened its log.
-func list(ctx context.Context, p *pipeline.Pipeline, names []string, listStarts lister) (Ranges, error) {
-	return backoff.Retry(ctx, func() (Ranges, error) {
-		ranges, err := listOnce(ctx, p, names, listStarts)
-		if err != nil && !changingLeader(err) {
-			return nil, backoff.Permanent(err)
-		}
-		return ranges, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(leaderPatience))
-}
-
-func changingLeader(err error) bool {
-	return errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.LeaderNotAvailable) || errors.Is(err, kerr.OffsetNotAvailable)
-}
-
-func listOnce(ctx context.Context, p *pipeline.Pipeline, names []string, listStarts lister) (Ranges, error) {
-	ranges := Ranges{}
-	if len(names) == 0 {
-		return ranges, nil // kadm would list every topic
-	}
+func list(ctx context.Context, p *pipeline.Pipeline, names []string, listStarts Lister) (Ranges, error) {
 	var starts, ends kadm.ListedOffsets
 	var lists errgroup.Group
 	lists.Go(func() (err error) {
-		starts, err = listStarts(ctx, names...)
+		starts, err = List(ctx, listStarts, names...)
 		return err
 	})
 	lists.Go(func() (err error) {
-		ends, err = p.Admin.ListCommittedOffsets(ctx, names...)
+		ends, err = List(ctx, p.Admin.ListCommittedOffsets, names...)
 		return err
 	})
 	if err := lists.Wait(); err != nil {
 		return nil, fmt.Errorf("list offsets in Kafka: %w", err)
 	}
+	ranges := Ranges{}
 	for topic, partitions := range ends {
 		for number, end := range partitions {
 			start, listed := starts.Lookup(topic, number)

@@ -21,7 +21,7 @@ func TestListWaitsForALeaderAndForNothingElse(t *testing.T) {
 	p, err := pipeline.Open(t.Context(), &spec.Pipeline{Kafka: spec.Kafka{Brokers: cluster.ListenAddrs()}})
 	require.NoError(t, err)
 	defer p.Close()
-	failingOnce := func(failure error) lister {
+	failingOnce := func(failure error) Lister {
 		return func(context.Context, ...string) (kadm.ListedOffsets, error) {
 			listed := kadm.ListedOffsets{"orders": {0: {Topic: "orders", Err: failure}}}
 			failure = nil
