@@ -25,14 +25,16 @@ var ErrReplaced = errors.New("the database was restarted or replaced, or the out
 // therefore have Unchanged among its conditions.
 type Table struct {
 	*pipeline.Pipeline
-	// Epoch differs after a restart, a failover, a restore and a TRUNCATE.
+	// Epoch differs after a restart, a crash, a failover, a restore and a TRUNCATE.
 	Epoch string
 
 	// router is how a mapped table's connector chooses topics.
 	router connectors.Router
 }
 
-const epochSQL = `concat_ws('/', extract(epoch from pg_postmaster_start_time()), pg_relation_filenode(@table::text::regclass))`
+// The postmaster outlives the crash of one of its processes, which can lose commits too. Recovery resets the statistics.
+const epochSQL = `concat_ws('/', extract(epoch from pg_postmaster_start_time()), extract(epoch from pg_stat_get_bgwriter_stat_reset_time()),
+	pg_relation_filenode(@table::text::regclass))`
 
 // Unchanged is an SQL condition that holds while the table is the one that Open found. It needs Args.
 const Unchanged = `(` + epochSQL + ` = @epoch)`

@@ -1,6 +1,8 @@
 package cursor_test
 
 import (
+	"errors"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -46,6 +48,17 @@ func TestAFenceWaitsOnlyForTheWritersOfItsMoment(t *testing.T) {
 
 	o.Exec(`commit prepared 'early'`)
 	assert.True(t, passed(fence))
+}
+
+func TestTheCrashOfOneServerProcessEndsTheEpoch(t *testing.T) {
+	t.Parallel()
+	o := deliverytest.Polling(t, deliverytest.At(stacktest.Postgres(t).URL()))
+	table := o.Table()
+	require.NoError(t, table.Check(t.Context()))
+
+	open, _ := o.Begin("lost")
+	require.NoError(t, syscall.Kill(int(open.Conn().PgConn().PID()), syscall.SIGKILL))
+	stacktest.Eventually(t, "the table to count as replaced", func() bool { return errors.Is(table.Check(t.Context()), cursor.ErrReplaced) })
 }
 
 func TestWalkReadsEachRowOfTheSetOnceAcrossPages(t *testing.T) {
