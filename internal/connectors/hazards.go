@@ -55,6 +55,10 @@ var refused = []hazard{
 		"reads the table in place of the slot, which reorders events and loses the rows deleted meanwhile", "set it to no_data",
 	},
 	{
+		"snapshot.mode", "initial", isNot("initial", "no_data", "never"),
+		"may read the table in place of the slot, or never read the slot", "set it to no_data",
+	},
+	{
 		"offset.mismatch.strategy", "no_validation", isNot("no_validation", "trust_offset"),
 		"passes silently over the events of a lost slot", "remove it",
 	},

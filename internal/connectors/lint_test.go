@@ -38,6 +38,7 @@ func TestHarmfulOverridesAreRefusedUntilAccepted(t *testing.T) {
 		"heartbeat.action.query: ''":                        "is not set",
 		"skipped.operations: 'c,u'":                         "skips inserts",
 		"snapshot.mode: when_needed":                        "reorders events",
+		"snapshot.mode: configuration_based":                "never read the slot",
 		"snapshot.mode: initial":                            "in no order",
 		"offset.mismatch.strategy: trust_slot":              "lost slot",
 		"lsn.flush.mode: manual":                            "never move",
