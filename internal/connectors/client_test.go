@@ -136,7 +136,21 @@ func TestPositionsKeepAll64Bits(t *testing.T) {
 		{"partition":{"server":"p"},"offset":{"lsn":9007199254740993,"lsn_proc":-2,"lsn_commit":9223372036854775807,"ts_usec":1}}]}`})
 	offsets, err := c.Offsets(t.Context(), "c")
 	require.NoError(t, err)
-	assert.Equal(t, []Offset{{"p", 1<<53 + 1, math.MaxUint64 - 1, math.MaxInt64, time.UnixMicro(1)}}, offsets)
+	assert.Equal(t, []Offset{{"p", 1<<53 + 1, math.MaxUint64 - 1, math.MaxInt64, 0, time.UnixMicro(1)}}, offsets)
+}
+
+func TestOnlyAnInsertsOffsetCountsRows(t *testing.T) {
+	for fields, want := range map[string]int64{
+		`"messageType":"INSERT","lsn_events_processed":3`: 3,
+		`"messageType":"INSERT"`:                          1,
+		`"messageType":"BEGIN"`:                           0,
+		`"messageType":"COMMIT"`:                          0,
+	} {
+		c := scripted(t, exchange{"GET /connectors/c/offsets", 200, `{"offsets":[{"offset":{"lsn":7,` + fields + `}}]}`})
+		offsets, err := c.Offsets(t.Context(), "c")
+		require.NoError(t, err)
+		assert.Equal(t, []Offset{{LSN: 7, Rows: want}}, offsets, fields)
+	}
 }
 
 func TestOtherAnswersAreReportedAtOnce(t *testing.T) {

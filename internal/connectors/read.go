@@ -91,6 +91,7 @@ type Offset struct {
 	LSN       uint64    // of the last record
 	Processed uint64    // lsn_proc, which Debezium compares with the slot's restart_lsn at its start; 0 if absent
 	Commit    uint64    // lsn_commit, up to which Debezium confirms the slot; 0 if absent
+	Rows      int64     // how many rows at LSN were sent: a COPY puts many at one position, and a commit ends where the next may begin
 	Time      time.Time // when the last record's transaction committed, by the database's clock
 }
 
@@ -104,10 +105,12 @@ func (c *Client) Offsets(ctx context.Context, name string) ([]Offset, error) {
 			} `json:"partition"`
 			// Java's longs: an LSN past 2^63 is negative.
 			Offset *struct {
-				LSN       int64 `json:"lsn"`
-				Processed int64 `json:"lsn_proc"`
-				Commit    int64 `json:"lsn_commit"`
-				Micros    int64 `json:"ts_usec"`
+				LSN       int64  `json:"lsn"`
+				Processed int64  `json:"lsn_proc"`
+				Commit    int64  `json:"lsn_commit"`
+				Micros    int64  `json:"ts_usec"`
+				Rows      int64  `json:"lsn_events_processed"`
+				Kind      string `json:"messageType"`
 			} `json:"offset"`
 		} `json:"offsets"`
 	}
@@ -120,6 +123,9 @@ func (c *Client) Offsets(ctx context.Context, name string) ([]Offset, error) {
 			continue
 		}
 		o := Offset{Server: a.Partition.Server, LSN: uint64(a.Offset.LSN), Processed: uint64(a.Offset.Processed), Commit: uint64(a.Offset.Commit)}
+		if a.Offset.Kind == "INSERT" {
+			o.Rows = max(a.Offset.Rows, 1) // Debezium counts from 3.7
+		}
 		if a.Offset.Micros != 0 {
 			o.Time = time.UnixMicro(a.Offset.Micros)
 		}

@@ -90,15 +90,19 @@ from pg_logical_slot_peek_binary_changes($1, null, $3, 'proto_version', '1', 'pu
 // insertsInSlot counts the table's inserts that come after the stored offset, and leaves the slot where it is.
 func insertsInSlot(ctx context.Context, p *pipeline.Pipeline, offset connectors.Offset) (int64, error) {
 	var inserts, changes int64
+	sentAtOffset := offset.Rows
 	var lsn uint64
 	var commit, insert bool
 	rows, _ := p.DB.Query(ctx, peekSlot, p.Spec.Slot(), quoted(p.Spec.Publication()), peekLimit, p.Events()) // ForEachRow returns the error
 	_, err := pgx.ForEachRow(rows, []any{&lsn, &commit, &insert}, func() error {
 		changes++
 		// Changes come in the order of their commits, so everything up to the last one sent has been sent.
-		if commit && lsn <= offset.Commit || insert && lsn == offset.LSN {
+		switch {
+		case commit && lsn <= offset.Commit:
 			inserts = 0
-		} else if insert {
+		case insert && lsn == offset.LSN && sentAtOffset > 0:
+			inserts, sentAtOffset = 0, sentAtOffset-1
+		case insert:
 			inserts++
 		}
 		return nil
