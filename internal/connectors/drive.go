@@ -113,6 +113,18 @@ func (c *Client) Settle(ctx context.Context, name string) (Status, error) {
 	return last, err
 }
 
+// SetOffset makes a stopped connector with that topic.prefix read on from a position between two transactions.
+func (c *Client) SetOffset(ctx context.Context, name, prefix string, lsn uint64, at time.Time) error {
+	type entry struct {
+		Partition map[string]string `json:"partition"`
+		Offset    map[string]int64  `json:"offset"`
+	}
+	// With lsn_proc, Debezium would search the stream for a change at that position.
+	offset := map[string]int64{"lsn": int64(lsn), "ts_usec": at.UnixMicro()}
+	request := map[string][]entry{"offsets": {{map[string]string{"server": prefix}, offset}}}
+	return c.call(ctx, http.MethodPatch, connectorPath(name, "/offsets"), request, nil)
+}
+
 // DeleteOffsets makes a stopped connector forget its position. It does not touch the slot.
 func (c *Client) DeleteOffsets(ctx context.Context, name string) error {
 	return c.call(ctx, http.MethodDelete, connectorPath(name, "/offsets"), nil, nil)

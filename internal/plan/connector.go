@@ -45,7 +45,7 @@ func StartConnector(s *spec.Pipeline) Step {
 		if err != nil {
 			return err
 		}
-		if err := r.offsetFitsSlot(ctx); err != nil {
+		if err := r.prepareOffset(ctx, status.State()); err != nil {
 			return err
 		}
 		if status.State() == connectors.Failed {
@@ -63,18 +63,48 @@ func connectorState(verb string, s *spec.Pipeline, to connectors.State, do func(
 	return step
 }
 
-// offsetFitsSlot matters most for a connector that was just made, whose predecessor's offset no plan could see.
-func (r Runner) offsetFitsSlot(ctx context.Context) error {
-	offset, err := observe.ReadOffset(ctx, r.Pipeline)
-	db := observe.ReadDatabase(ctx, r.Pipeline)
-	if err := cmp.Or(err, db.Err); err != nil {
+// prepareOffset checks the stored offset against the slot, or stores the slot's position where there is none.
+//
+// Without an offset, Debezium reads from the slot but takes the end of the WAL for its position. A heartbeat ahead of
+// the first change stores that, and a restart before the next offset then skips all that the slot held.
+func (r Runner) prepareOffset(ctx context.Context, state connectors.State) error {
+	offset, db, err := r.readPosition(ctx)
+	if err != nil || db.Slot == nil {
 		return err
+	}
+	if offset == nil && state == connectors.Stopped && !takesSnapshot(r.Spec) {
+		return r.Connect.SetOffset(ctx, r.Spec.Connector(), r.Spec.TopicPrefix(), uint64(db.Slot.Confirmed), db.Now)
 	}
 	// A task that holds the slot has moved both on between our two reads, and starts from neither.
 	if fault := db.OffsetFault(r.Spec, offset); fault != "" && !db.Slot.Active() {
 		return fmt.Errorf("the stored offset %s, so the connector is not started; outbox-ctl plan shows the way on", fault)
 	}
 	return nil
+}
+
+func (r Runner) readPosition(ctx context.Context) (*connectors.Offset, *observe.Database, error) {
+	offset, err := observe.ReadOffset(ctx, r.Pipeline)
+	db := observe.ReadDatabase(ctx, r.Pipeline)
+	return offset, db, cmp.Or(err, db.Err)
+}
+
+// checkLeftoverOffset returns the step that refuses, or removes, an earlier connector's offset that the slot cannot serve.
+func checkLeftoverOffset(s *spec.Pipeline, remove bool) Step {
+	return Step{Title: "check any offset that a deleted connector " + s.Connector() + " has left", Do: func(ctx context.Context, r Runner) error {
+		offset, db, err := r.readPosition(ctx)
+		if err != nil || offset == nil {
+			return err
+		}
+		broken := cmp.Or(captureFault(s, db), prefixed("it ", db.OffsetFault(s, offset)))
+		switch {
+		case broken == "":
+			return nil
+		case remove:
+			return r.Connect.DeleteOffsets(ctx, s.Connector())
+		}
+		refusal := gap(s, "there is one, and "+broken)
+		return fmt.Errorf("%s\n%s\nthe new connector stays stopped, and nothing else was changed", refusal.Reason, refusal.Way)
+	}}
 }
 
 // forgetOffsets returns the step that has the stopped connector start from its slot.

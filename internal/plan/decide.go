@@ -35,6 +35,7 @@ func decide(s *spec.Pipeline, f facts, options Options) *Plan {
 	}
 
 	p.topicsAreFree()
+	p.createMappedConnector()
 	p.migrations()
 	p.consumers()
 	// A connector that has no position to keep waits for its turn. Partitions can then grow with no relay to stop.
@@ -47,6 +48,7 @@ func decide(s *spec.Pipeline, f facts, options Options) *Plan {
 		return p.Plan
 	}
 	if idle {
+		p.takeOverTopics()
 		p.Add(p.growth()...)
 	}
 	// A row may be larger only once the topics and the producer take it.

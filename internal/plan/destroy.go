@@ -105,11 +105,14 @@ func (p planner) endRelay() {
 		p.Add(suspendPolling())
 		resume = append(resume, setRelay(observe.NoRelay, spec.Polling))
 	}
+	if p.forwards() && !slices.Contains(p.Allow, Unpublished) {
+		p.Add(awaitEarlierEvents())
+	}
 	p.ensureStopped()
 	if stored := p.connector(); stored != nil && stored.Status.State() == connectors.Running {
 		resume = append(resume, StartConnector(p.s))
 	}
-	if len(p.Steps) > 0 && !slices.Contains(p.Allow, Unpublished) {
+	if len(p.Steps) > 0 && !slices.Contains(p.Allow, Unpublished) && !p.forwards() {
 		p.Add(Step{Title: "check that every event is published", Do: allPublished}.orElse(resume...))
 	}
 	if relay == spec.Debezium {

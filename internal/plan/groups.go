@@ -19,6 +19,11 @@ import (
 // readable returns each partition up to its last record. The marker of a transaction may follow that, and a group
 // need not commit past it.
 func readable(ctx context.Context, p *pipeline.Pipeline, names []string) (topics.Ranges, error) {
+	return readableWith(ctx, p, names, func(*kgo.Record) {})
+}
+
+// readableWith also shows the last few records of each partition to see.
+func readableWith(ctx context.Context, p *pipeline.Pipeline, names []string, see func(*kgo.Record)) (topics.Ranges, error) {
 	const markers = 4
 	logs, err := topics.Retained(ctx, p, names...)
 	if err != nil {
@@ -31,6 +36,7 @@ func readable(ctx context.Context, p *pipeline.Pipeline, names []string) (topics
 	}
 	return logs, topics.Read(ctx, p, tails, func(r *kgo.Record) error {
 		logs[topics.Of(r)] = topics.Range{Start: logs[topics.Of(r)].Start, End: r.Offset + 1}
+		see(r)
 		return nil
 	})
 }
@@ -60,8 +66,10 @@ func readGroups(ctx context.Context, p *pipeline.Pipeline) (map[string]reader, e
 			reads(group, topic)
 		}
 	}
-	// Workers of Connect and share groups commit no offsets. A group that only commits has no protocol.
-	maps.DeleteFunc(listed, func(_ string, g kadm.ListedGroup) bool { return g.ProtocolType != "consumer" && g.ProtocolType != "" })
+	// Workers of Connect and share groups commit no offsets. Others do, such as Kafka Streams on its own protocol.
+	maps.DeleteFunc(listed, func(_ string, g kadm.ListedGroup) bool {
+		return g.ProtocolType == "connect" || g.ProtocolType == "share"
+	})
 	if len(listed) == 0 {
 		return readers, nil
 	}

@@ -27,6 +27,8 @@ const (
 const (
 	// Unpublished accepts that events are left in the table that Kafka does not have.
 	Unpublished Risk = "unpublished"
+	// Forwarded accepts that only of a mapped table's events that commit once destroy has begun, and waits for the others.
+	Forwarded Risk = "forwarded"
 	// Unread accepts that a topic is deleted with records that a group has not read.
 	Unread Risk = "unread"
 )
@@ -35,4 +37,4 @@ const (
 var ApplyRisks = []Risk{MorePartitions, Reorder, Compaction, ShorterRetention, Gap, SharedTable, OtherDatabase, LargerEvents}
 
 // DestroyRisks lists what destroy can be allowed.
-var DestroyRisks = []Risk{Unpublished, Unread, OtherDatabase}
+var DestroyRisks = []Risk{Unpublished, Forwarded, Unread, OtherDatabase}

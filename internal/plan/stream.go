@@ -3,8 +3,10 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/outbox/outbox/internal/connectors"
+	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/spec"
 )
 
@@ -27,15 +29,11 @@ func (p planner) debezium() {
 // brokenPosition says why the stream cannot go on from where it is, or returns "".
 func (p planner) brokenPosition() string {
 	db, stored := p.Database, p.connector()
-	switch fault := db.PublicationFault(p.s); {
+	switch fault := captureFault(p.s, db); {
 	case !p.established():
 		return ""
-	case db.Slot != nil && db.Slot.Lost():
-		return fmt.Sprintf("slot %s is lost", p.s.Slot())
-	case db.Slot == nil || db.Slot.Confirmed == 0:
-		return fmt.Sprintf("slot %s does not exist", p.s.Slot())
 	case fault != "":
-		return fmt.Sprintf("publication %s %s", p.s.Publication(), fault)
+		return fault
 	case stored == nil || db.Slot.Active():
 		return ""
 	}
@@ -45,19 +43,32 @@ func (p planner) brokenPosition() string {
 	return prefixed("the stored offset ", db.OffsetFault(p.s, p.offset()))
 }
 
-func (p planner) refuseGap(broken string) bool {
+// captureFault says why the slot and the publication cannot serve a stream that has begun, or returns "".
+func captureFault(s *spec.Pipeline, db *observe.Database) string {
+	switch {
+	case db.Slot != nil && db.Slot.Lost():
+		return fmt.Sprintf("slot %s is lost", s.Slot())
+	case db.Slot == nil || db.Slot.Confirmed == 0:
+		return fmt.Sprintf("slot %s does not exist", s.Slot())
+	}
+	return prefixed("publication "+s.Publication()+" ", db.PublicationFault(s))
+}
+
+func (p planner) refuseGap(broken string) bool { return p.refuse(gap(p.s, broken)) }
+
+func gap(s *spec.Pipeline, broken string) Refusal {
 	refusal := Refusal{
 		Name:   "position_lost",
 		Reason: broken + ": a fresh start would skip the events since the last one that was sent",
-		Way:    "they are still in " + table(p.s) + "; run: outbox-ctl recover",
+		Way:    "they are still in " + table(s) + "; run: outbox-ctl recover",
 	}
-	if !p.s.OwnsTable() {
+	if !s.OwnsTable() {
 		refusal.Allow = Gap
-		if p.s.Connect.AsWritten || p.s.Database.Table.Columns.Seq == "" {
+		if s.Connect.AsWritten || s.Database.Table.Columns.Seq == "" {
 			refusal.Way = "stop the writers, apply with --allow " + string(Gap) + ", and insert the skipped events again"
 		}
 	}
-	return p.refuse(refusal)
+	return refusal
 }
 
 // startOwn hands our table to Debezium. The table holds every row that is not yet published, and those are sent from
@@ -99,17 +110,24 @@ func (p planner) startMapped() {
 		p.Add(forgetOffsets(p.s))
 	}
 	p.renewSlot()
-	if p.Connect != nil {
-		p.Add(putConnector(Sized(p.s, p.Observation), p.connector())...)
-		if slices.Contains(p.Allow, Gap) && p.connector() == nil {
-			p.Add(forgetOffsets(p.s))
-		}
+	if stored := p.connector(); stored != nil {
+		p.Add(putConnector(Sized(p.s, p.Observation), stored)...)
 	}
 	p.start()
 }
 
+// createMappedConnector comes before every other step, because Connect shows the offset that a deleted connector has
+// left only once there is a new one. Our own table needs no such offset.
+func (p planner) createMappedConnector() {
+	if !p.s.UsesDebezium() || p.s.OwnsTable() || p.Connect == nil || p.connector() != nil {
+		return
+	}
+	p.Add(putConnector(Sized(p.s, p.Observation), nil)...)
+	p.Add(checkLeftoverOffset(p.s, slices.Contains(p.Allow, Gap)))
+}
+
 func takesSnapshot(s *spec.Pipeline) bool {
-	return !slices.Contains([]string{"no_data", "never"}, connectors.Desired(s)["snapshot.mode"])
+	return !slices.Contains([]string{"no_data", "never"}, strings.ToLower(strings.TrimSpace(connectors.Desired(s)["snapshot.mode"])))
 }
 
 // standStill has nothing read the slot.
@@ -170,7 +188,9 @@ func (p planner) keepStreaming() {
 		return
 	}
 	stored := p.connector()
-	p.Add(putConnector(Sized(p.s, p.Observation), stored)...)
+	if stored != nil || p.s.OwnsTable() {
+		p.Add(putConnector(Sized(p.s, p.Observation), stored)...)
+	}
 	if stored == nil {
 		p.start()
 		return

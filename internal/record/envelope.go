@@ -71,6 +71,9 @@ func (f Format) Parse(r *kgo.Record) (Envelope, error) {
 	return e, err
 }
 
+// IsOurs reports whether the record has all of the headers that a row of our table gets.
+func IsOurs(r *kgo.Record) bool { return readHeaders(r).complete }
+
 // ownHeaders holds the values of the headers that a row's record has.
 type ownHeaders struct {
 	id, eventType, aggregateType, version, occurredAt, traceparent, metadata, insertedAt []byte

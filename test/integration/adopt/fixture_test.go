@@ -92,12 +92,16 @@ func (s *shop) writeJSON(name string, value any) {
 	s.write(name, string(text))
 }
 
+func (s *shop) command(args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(s.t.Context(), stacktest.Binary(s.t, "cmd/outbox-ctl"), args...)
+	cmd.Dir, cmd.Env = s.folder, s.env
+	return cmd
+}
+
 // ctl runs outbox-ctl, requires its exit status, and requires that it shows no password.
 func (s *shop) ctl(status int, args ...string) stacktest.Result {
 	s.t.Helper()
-	cmd := exec.CommandContext(s.t.Context(), stacktest.Binary(s.t, "cmd/outbox-ctl"), args...)
-	cmd.Dir, cmd.Env = s.folder, s.env
-	result := stacktest.Run(s.t, cmd)
+	result := stacktest.Run(s.t, s.command(args...))
 	require.Equal(s.t, status, result.Status, "%s: %s", args, result)
 	require.NotContains(s.t, result.Stdout+result.Stderr, s.password())
 	return result

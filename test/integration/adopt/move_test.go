@@ -10,9 +10,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/outbox/outbox/internal/stacktest"
+	"github.com/outbox/outbox/internal/topics"
 )
 
 // forwardingSQL is the manual's own text.
@@ -48,17 +50,27 @@ routes: {Order: {partitions: 1, topic: `+s.name+".Order}}")
 
 	s.exec(s.ctl(0, "sql").Stdout)
 	s.exec(forwardingSQL(t))
-	var cut string
-	require.NoError(t, s.db.QueryRow(ctx, "select pg_current_wal_lsn()::text").Scan(&cut))
 	assert.Contains(t, s.ctl(1, "apply", "--yes").Stderr, "feeds topic "+s.name+".Order from another outbox")
-	stacktest.Eventually(t, "the old slot to pass the cut", func() (passed bool) {
-		emit()
-		require.NoError(t, s.db.QueryRow(ctx, "select confirmed_flush_lsn >= $1::pg_lsn from pg_replication_slots where slot_name = $2",
-			cut, config["slot.name"]).Scan(&passed))
-		return passed
-	})
-	s.ctl(0, "destroy", "-f", "old.yaml", "--allow", "unpublished", "--yes")
+	// The old connector has no heartbeats, so its slot moves only with new events.
+	destroy := []string{"destroy", "-f", "old.yaml", "--allow", "forwarded", "--yes"}
+	require.NoError(t, s.worker.Pause(ctx, old))
 	emit()
+	assert.Contains(t, s.ctl(1, append(destroy, "--timeout", "1s")...).Stderr, "waiting for slot "+config["slot.name"]+" to reach")
+	require.NoError(t, s.worker.Resume(ctx, old))
+	destroying := stacktest.Start(t, s.command(destroy...))
+	stacktest.Eventually(t, "destroy to end", func() bool { emit(); return destroying.Ended() })
+	require.Zero(t, destroying.Wait().Status, destroying.Output())
+	emit()
+
+	admin, group := kadm.NewClient(stacktest.Kafka(t)), s.name+"-billing"
+	commit := func(list topics.Lister) {
+		listed, err := topics.List(ctx, list, s.name+".Order")
+		require.NoError(t, err)
+		require.NoError(t, admin.CommitAllOffsets(ctx, group, listed.Offsets()))
+	}
+	commit(admin.ListStartOffsets)
+	assert.Contains(t, s.ctl(1, "apply", "--yes", "--timeout", "1s").Stderr, "waiting for group "+group)
+	commit(admin.ListEndOffsets)
 	s.ctl(0, "apply", "--yes")
 	emit()
 	sent++
