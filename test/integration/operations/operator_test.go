@@ -58,6 +58,11 @@ func streaming(t *testing.T, edits ...string) operator {
 	t.Helper()
 	o := operate(t, stacktest.Apply(t, edits...))
 	o.write(6)
+	stacktest.Eventually(t, "an offset from Debezium itself", func() bool {
+		offsets, err := o.clients.Connect.Offsets(t.Context(), o.Name)
+		require.NoError(t, err)
+		return len(offsets) == 1 && offsets[0].Commit > 0
+	})
 	o.until("a stored offset", func(r health.Report) bool { return named(r, "offset").Severity == check.OK && published(r) })
 	return o
 }
