@@ -44,7 +44,7 @@ groups:
           runbook: docs/runbook.md#the-connector-has-failed-is-paused-or-is-missing
 
       - alert: OutboxNotFlowing
-        expr: max by (pipeline) (outbox_check_failing{check=~"flow|topics|table|relay"}) == 1
+        expr: max by (pipeline) (outbox_check_failing{check=~"flow|topics|table|relay|standby_names"}) == 1
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -29,6 +29,15 @@ func (src source) failover() check.Results {
 	return check.Results{src.slotSync(), src.awaitedSlots(awaited)}
 }
 
+// standbyNames reports only a fault, since most servers have no synchronous standby.
+func (src source) standbyNames() check.Results {
+	const name = "synchronous_standby_names"
+	if fault := observe.StandbyNames(src.Settings[name]).Fault(); fault != "" {
+		return check.Results{check.Fail(name, fault, src.host.set(name, "STANDBY", onReload))}
+	}
+	return nil
+}
+
 // failsOver reports whether the pipeline's slot is a failover slot, as apply makes a new one.
 func (src source) failsOver() bool { return src.slot == nil || src.slot.Failover }
 

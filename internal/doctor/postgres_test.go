@@ -15,6 +15,7 @@ import (
 
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/devstack"
+	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/pipeline"
 	"github.com/outbox/outbox/internal/schema"
 	"github.com/outbox/outbox/internal/spec"
@@ -53,6 +54,19 @@ func external(t *testing.T, databaseURL string) *spec.Pipeline {
 	t.Helper()
 	return load(t, "{name: orders, database: {url: %q}, kafka: {brokers: %q}, connect: {external: true}, routes: {order: {}}}",
 		databaseURL, stacktest.Brokers(t)[0])
+}
+
+func TestConnectorMustNotPassForASynchronousStandby(t *testing.T) {
+	t.Parallel()
+	for names, matches := range map[string]bool{
+		`*`: true, `"*"`: true, `FIRST 1 (a,*)`: true, `ANY 2 (*, a)`: true, `a, "debezium streaming"`: true,
+		`a`: false, `ANY 1 (a, "b*")`: false,
+	} {
+		assert.Equal(t, matches, observe.StandbyNames(names).Fault() != "", names)
+	}
+	s := external(t, stacktest.Postgres(t, "synchronous_standby_names=*", "synchronous_commit=local").URL())
+	expect(t, run(t, s), "synchronous_standby_names", check.Failure, "every commit on the server would hang")
+	assert.NotEmpty(t, observe.ReadDatabase(t.Context(), open(t, s)).StandbyNames.Fault())
 }
 
 func expect(t *testing.T, results check.Results, name string, severity check.Severity, cause string) check.Result {

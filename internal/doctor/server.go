@@ -43,7 +43,7 @@ func checkSource(s *spec.Pipeline, db *observe.Setup) check.Results {
 		return results
 	}
 	results = append(results, src.connectorRole(), src.walLevel(), src.freeSlots(), src.freeSenders(), src.walCap())
-	return slices.Concat(results, src.idleTimeout(), src.failover())
+	return slices.Concat(results, src.idleTimeout(), src.standbyNames(), src.failover())
 }
 
 // checkServer says whether a database can be used at all. key is where the file names it.

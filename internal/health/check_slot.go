@@ -29,6 +29,9 @@ func (d *diagnosis) publicationCheck() check.Result {
 
 // checkSlotCauses leaves a slot that merely lacks its reader to readerCheck, since that is a symptom.
 func (d *diagnosis) checkSlotCauses() {
+	if fault := d.Database.StandbyNames.Fault(); fault != "" {
+		d.cause(AtSlot, check.Fail("standby_names", fault, "alter system set synchronous_standby_names = 'STANDBY';\nselect pg_reload_conf();"))
+	}
 	switch slot, subject := d.Database.Slot, "slot "+d.spec.Slot(); {
 	case slot == nil:
 		d.cause(AtSlot, check.Fail("slot", subject+" does not exist, so new events are in the table only", d.command("recover")))

@@ -91,8 +91,9 @@ func TestFindings(t *testing.T) {
 		want   found
 	}{
 		"idle": {func(*facts) {}, found{}},
-		"a worker that flushes offsets once a minute": {func(f *facts) { f.Connect.Offset.Time = ago(65 * time.Second) }, found{}},
-		"heartbeats that have stopped":                {func(f *facts) { f.Connect.Offset.Time = ago(2 * time.Minute) }, found{"flow": check.Failure}},
+		"a worker that flushes offsets once a minute":      {func(f *facts) { f.Connect.Offset.Time = ago(65 * time.Second) }, found{}},
+		"the connector may become the synchronous standby": {func(f *facts) { f.Database.StandbyNames = "*" }, found{"standby_names": check.Failure}},
+		"heartbeats that have stopped":                     {func(f *facts) { f.Connect.Offset.Time = ago(2 * time.Minute) }, found{"flow": check.Failure}},
 		"an idle connector that has no heartbeats": {func(f *facts) {
 			f.Connect.Offset.Time, f.Connect.Connector.Config["heartbeat.interval.ms"] = ago(time.Hour), "0"
 		}, found{}},

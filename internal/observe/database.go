@@ -50,7 +50,8 @@ type Server struct {
 	// LSN is the end of the WAL, or on a standby what has been replayed.
 	LSN LSN
 	// MaxSlotWAL is max_slot_wal_keep_size in bytes, or -1 where there is no cap.
-	MaxSlotWAL int64
+	MaxSlotWAL   int64
+	StandbyNames StandbyNames
 }
 
 // Table is the outbox table as the catalog describes it.
@@ -112,7 +113,7 @@ func ReadDatabase(ctx context.Context, p *pipeline.Pipeline) *Database {
 const serverQuery = `
 select current_setting('server_version_num')::int, current_database(), clock_timestamp(), pg_postmaster_start_time(),
        pg_is_in_recovery(), (` + currentLSN + ` - '0/0')::numeric,
-       pg_size_bytes(current_setting('max_slot_wal_keep_size'))`
+       pg_size_bytes(current_setting('max_slot_wal_keep_size')), current_setting('synchronous_standby_names')`
 
 // Names are compared as text: a cast to regclass would need rights on the schema.
 const tableQuery = `
@@ -132,7 +133,7 @@ func (d *Database) readCatalog(ctx context.Context, p *pipeline.Pipeline) error 
 	db := p.Spec.Database
 	var batch pgx.Batch
 	batch.Queue(serverQuery).QueryRow(func(row pgx.Row) error {
-		return row.Scan(&d.Version, &d.Name, &d.Now, &d.StartedAt, &d.Standby, &d.LSN, &d.MaxSlotWAL)
+		return row.Scan(&d.Version, &d.Name, &d.Now, &d.StartedAt, &d.Standby, &d.LSN, &d.MaxSlotWAL, &d.StandbyNames)
 	})
 	batch.Queue(slotsQuery).Query(func(rows pgx.Rows) (err error) {
 		d.Slots, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Slot])

@@ -100,7 +100,7 @@ select pg_backend_pid(), json_build_object(
     'Version', current_setting('server_version_num')::int, 'Name', current_database(), 'Standby', pg_is_in_recovery(),
     'Settings', (select json_object_agg(name, setting) from pg_settings where name in (
         'wal_level', 'max_replication_slots', 'max_wal_senders', 'max_slot_wal_keep_size',
-        'idle_replication_slot_timeout', 'synchronized_standby_slots')),
+        'idle_replication_slot_timeout', 'synchronized_standby_slots', 'synchronous_standby_names')),
     'Senders', (select count(*) from pg_stat_replication),
     'Standbys', (select json_agg(json_build_object(
             'Slot', (select slot_name from pg_replication_slots where active_pid = sender.pid limit 1),
