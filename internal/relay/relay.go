@@ -82,15 +82,10 @@ func (r *Relay) Run(ctx context.Context) {
 
 // compete leads for one term, if it can.
 func (r *Relay) compete(ctx context.Context) error {
-	asking, cancel := context.WithTimeout(ctx, leaseLength)
-	defer cancel()
-	table, err := cursor.Open(asking, r.pipeline)
-	if err != nil {
-		return err
-	}
 	asked := time.Now()
-	l, published, err := acquire(asking, table, r.instance)
-	if errors.Is(err, pgx.ErrNoRows) {
+	l, published, err := r.ask(ctx)
+	// Beside Debezium, "polling relay failed" would only mislead whoever reads the log during an outage.
+	if errors.Is(err, pgx.ErrNoRows) || err != nil && r.pipeline.Spec.UsesDebezium() {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("take the relay's lease: %w", err)
@@ -106,4 +101,14 @@ func (r *Relay) compete(ctx context.Context) error {
 		return l.release(ctx, t.published, "")
 	}
 	return errors.Join(err, l.release(ctx, t.published, err.Error()))
+}
+
+func (r *Relay) ask(ctx context.Context) (lease, cursor.Set, error) {
+	ctx, cancel := context.WithTimeout(ctx, leaseLength)
+	defer cancel()
+	table, err := cursor.Open(ctx, r.pipeline)
+	if err != nil {
+		return lease{}, cursor.Set{}, err
+	}
+	return acquire(ctx, table, r.instance)
 }
