@@ -106,10 +106,10 @@ func heartbeats() Config {
 func speed(s *spec.Pipeline) Config {
 	return Config{
 		// An event waits up to twice this long; the default is 500. Less costs much CPU when idle.
-		"poll.interval.ms": "10",
-		// Twice the defaults, for fewer hand-overs between the reading and the sending thread.
-		"max.batch.size": "4096",
-		"max.queue.size": "16384",
+		"poll.interval.ms": "8",
+		// Under a backlog the queue is always full, and every garbage collection copies all that it holds.
+		"max.batch.size": "512",
+		"max.queue.size": "1024",
 		// Without it, the queue of large events outgrows the heap.
 		"max.queue.size.in.bytes": strconv.Itoa(max(64<<20, 2*int(s.MaxEventSize))),
 		// Four headers on each record that no consumer needs.
@@ -133,8 +133,8 @@ func producer(s *spec.Pipeline) Config {
 		"producer.override.batch.size": strconv.Itoa(min(512<<10, limit)),
 		// Must hold the largest event; 32 MiB is the default.
 		"producer.override.buffer.memory": strconv.Itoa(max(32<<20, 2*limit)),
-		// Debezium has batched already, so waiting for more only adds latency.
-		"producer.override.linger.ms":        "0",
+		// With none, a backlog goes out in many small requests. The default of 5 would be a third of an event's latency.
+		"producer.override.linger.ms":        "1",
 		"producer.override.compression.type": "lz4", // the cheapest codec
 	}
 }
