@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -160,6 +162,11 @@ func (a *assigner) takeOver(ctx context.Context, places []place) (t takeover, er
 	err = pgx.BeginTxFunc(ctx, a.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		if err := t.own(ctx, tx, args); err != nil {
 			return err
+		}
+		// A former owner, or seek, may have moved a position past the end that was read above.
+		if slices.ContainsFunc(t.partitions, func(p *partition) bool { return p.window.Finished().Offset > logs[p.place].end }) {
+			fresh, _ := a.readLogs(ctx) // for a partition that it lacks, the first reading stands
+			maps.Copy(logs, fresh)
 		}
 		for _, p := range t.partitions {
 			log := logs[p.place]

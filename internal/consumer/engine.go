@@ -29,6 +29,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/outbox/outbox/internal/schema"
+	"github.com/outbox/outbox/internal/wait"
 )
 
 // Schema holds the consumer's tables.
@@ -194,9 +195,5 @@ func outageDelay(failures int) time.Duration {
 	return doubled(50*time.Millisecond, 2*time.Second, failures)
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}
+// sleep is for loops that look at ctx themselves.
+func sleep(ctx context.Context, d time.Duration) { _ = wait.For(ctx, d) }
