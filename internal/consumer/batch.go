@@ -1,9 +1,11 @@
 package consumer
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -81,11 +83,12 @@ func sqlTime(t time.Time) time.Time {
 	return time.UnixMilli(min(max(t.UnixMilli(), -1), year9999))
 }
 
-// byIndex queues statements on tables that can grow a thousandfold between two ANALYZEs, while a plan stays cached.
+// byIndex queues statements on tables that can grow a thousandfold between two ANALYZEs, while a plan stays cached. It also
+// keeps PostgreSQL from planning them again for each small batch, which takes ten times as long as running them.
 func byIndex(statements *pgx.Batch, queue func()) {
-	statements.Queue(`set local enable_seqscan = off`)
+	statements.Queue(`select set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`)
 	queue()
-	statements.Queue(`set local enable_seqscan to default`)
+	statements.Queue(`select set_config('enable_seqscan', null, true), set_config('plan_cache_mode', null, true)`)
 }
 
 // run returns nil if the batch committed. With a fault it may have too, if the connection was lost during COMMIT: the
@@ -124,7 +127,7 @@ func (b *batch) transact(ctx context.Context, pooled *pgxpool.Conn) *fault {
 func (b *batch) open(ctx context.Context) (findings, error) {
 	ctx, cancel := context.WithTimeout(ctx, serverTimeout+b.lockTimeout())
 	defer cancel()
-	ids := make([]pgtype.UUID, len(b.items))
+	ids := make(pgtype.FlatArray[pgtype.UUID], len(b.items))
 	var newest time.Time
 	for i, it := range b.items {
 		ids[i] = sqlClaim(&it.Value)
@@ -132,6 +135,8 @@ func (b *batch) open(ctx context.Context) (findings, error) {
 			newest = it.Value.InsertedAt
 		}
 	}
+	// In this order neighbours share an index page, and two batches with the same ids cannot deadlock.
+	slices.SortFunc(ids, func(a, b pgtype.UUID) int { return bytes.Compare(a.Bytes[:], b.Bytes[:]) })
 
 	var statements pgx.Batch
 	if b.watched {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	copiesSQL = `select id from unnest($2::uuid[]) id,
-		lateral (select from dedupe.parked where claim_id = id and group_id = $1::int limit 1) copy`
+	// "+ 0" keeps the planner off the indexes that begin with the group, which it would walk for each id.
+	copiesSQL  = `select claim_id from dedupe.parked where claim_id = any($2::uuid[]) and group_id + 0 = $1::int`
 	lockDueSQL = `select seq from (select seq, state from dedupe.parked where seq = any($1::int8[]) for update) locked
 		where state in ('held', 'replay')`
 	// Asking for the first row at or after a key, not of it, leaves the planner no index but the right one. Otherwise one
@@ -37,7 +37,7 @@ const (
 	failAgainSQL = `update dedupe.parked set state = 'dead', hold_key = $2::uuid, event_id = $3::text, event_type = $4::text,
 			reason = $5::text, error = $6::text, stack = nullif($7::text, ''), attempts = attempts + $8::int,
 			failed_at = clock_timestamp(), unpublished = true,
-			claim_id = case when exists (select from dedupe.parked where claim_id = $9::uuid and group_id = $10::int) then claim_id else $9::uuid end
+			claim_id = case when exists (select from dedupe.parked where claim_id = $9::uuid and group_id + 0 = $10::int) then claim_id else $9::uuid end
 		where seq = $1::int8`
 	unparkSQL = `delete from dedupe.parked where seq = any($1::int8[])`
 )

@@ -72,8 +72,11 @@ func (s *session) publish(ctx context.Context) error {
 			seqs, failedAts = append(seqs, l.seq), append(failedAts, l.failedAt)
 		}
 	}
-	s.publishDue.signal() // there may be more
-	_, err = s.pool.Exec(ctx, publishedSQL, seqs, failedAts)
+	var statements pgx.Batch
+	byIndex(&statements, func() { statements.Queue(publishedSQL, seqs, failedAts) })
+	err = s.pool.SendBatch(ctx, &statements).Close()
+	s.publishDue.signal()           // there may be more
+	sleep(ctx, 20*time.Millisecond) // so that a stream of them shares requests
 	return cmp.Or(refused, err)
 }
 

@@ -10,8 +10,8 @@ import (
 	"slices"
 )
 
-// Source is where an item came from.
-type Source uint8
+// Source is where an item came from. Its width leaves a Key without padding, so that a map hashes it in one step.
+type Source uint64
 
 // A batch has one source, and stored items go first: later events are waiting for them.
 const (
