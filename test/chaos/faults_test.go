@@ -96,11 +96,18 @@ func (s *system) heavyFaults() []fault {
 				sleep(ctx, between(random, 0, time.Second))
 				return l.Start()
 			}},
-			{kind: "partition", run: func(ctx context.Context, random *rand.Rand) error {
+			{kind: "partition, then a reset", family: "partition", run: func(ctx context.Context, random *rand.Rand) error {
 				l := anyLink(random)
-				err := l.silence()
+				err := l.silence("timeout")
 				sleep(ctx, outage(random))
 				return errors.Join(err, l.heal())
+			}},
+			{kind: "partition, then late delivery", family: "partition", run: func(ctx context.Context, random *rand.Rand) error {
+				l := anyLink(random)
+				defer l.release()
+				err := l.silence("latency")
+				sleep(ctx, outage(random))
+				return err
 			}},
 			{kind: "cut during COMMIT", run: func(ctx context.Context, random *rand.Rand) error {
 				return errors.Join(loseCommits(ctx, s.source.link, &s.inDoubt), loseCommits(ctx, consumerDatabase(random).link, &lostCommits))

@@ -3,6 +3,7 @@ package chaos
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -38,23 +39,23 @@ func (l link) leadTo(upstream string) error {
 	return l.Update(&toxiproxy.Proxy{Listen: l.Listen, Upstream: upstream, Enabled: true})
 }
 
-// add puts a toxic on what clients send or on what they get, until heal.
+// add puts a toxic on what clients send or on what they get, until heal or release. The toxic "latency" holds everything.
 func (l link) add(toxic, stream string) error {
-	_, err := l.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type": %q, "stream": %q}`, toxic, stream)))
+	_, err := l.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type": %q, "stream": %q, "attributes": {"latency": 3600000}}`, toxic, stream)))
 	return err
 }
 
-// silence drops everything in both directions, and closes nothing until heal.
-func (l link) silence() error {
-	if err := l.add("timeout", "upstream"); err != nil {
-		return err
-	}
-	return l.add("timeout", "downstream")
+// silence lets nothing through in either direction, and closes nothing.
+func (l link) silence(toxic string) error {
+	return errors.Join(l.add(toxic, "upstream"), l.add(toxic, "downstream"))
 }
+
+// release delivers what was held, as TCP does after a partition, also where the sender has given up since.
+func (l link) release() { l.Toxics.ResetToxics(context.Background()) }
 
 func (l link) heal() error {
 	l.Stop()
-	l.Toxics.ResetToxics(context.Background())
+	l.release()
 	return l.Start()
 }
 

@@ -141,11 +141,11 @@ func (db *database) run(ctx context.Context, statements ...string) error {
 
 // attachStandby gives the source a standby that has every commit before a writer or the connector hears of it.
 func (s *system) attachStandby(ctx context.Context) (err error) {
-	if s.standby, err = s.source.primary.Standby(ctx, "sync_replication_slots=on"); err != nil {
+	if s.standby, err = s.source.primary.Standby(ctx, "sync_replication_slots=on", "cluster_name=standby"); err != nil {
 		return err
 	}
 	return persist(ctx, func() error {
-		return s.source.run(ctx, "alter system set synchronous_standby_names = '*'",
+		return s.source.run(ctx, "alter system set synchronous_standby_names = 'standby'",
 			"alter system set synchronized_standby_slots = 'standby_1'", "select pg_reload_conf()")
 	})
 }

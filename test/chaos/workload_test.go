@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/outbox/outbox/internal/wait"
 	"github.com/outbox/outbox/test/chaos/history"
 )
 
@@ -200,12 +201,8 @@ func (s *system) replayPoison(ctx context.Context) {
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}
+// sleep is for callers that look at ctx themselves.
+func sleep(ctx context.Context, d time.Duration) { _ = wait.For(ctx, d) }
 
 func between(random *rand.Rand, shortest, longest time.Duration) time.Duration {
 	return shortest + time.Duration(random.Int64N(int64(longest-shortest)))
