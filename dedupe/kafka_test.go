@@ -101,12 +101,8 @@ func TestRecreatedTopicStopsThePartitionUntilSeek(t *testing.T) {
 	r.send(r.events(1, 2)...)
 	c := r.start(apply)
 	r.awaitEnd()
-	_, err := r.admin.DeleteTopic(t.Context(), r.topic)
-	require.NoError(t, err)
-	r.await("the topic to be made again", func() bool {
-		_, err := r.admin.CreateTopic(t.Context(), 1, 1, nil, r.topic)
-		return err == nil
-	})
+	stacktest.DeleteTopic(t, r.admin, r.topic)
+	r.createTopic(r.topic, 1, nil)
 	r.kafka = r.client()
 	r.admin = kadm.NewClient(r.kafka)
 	r.send(r.events(1, 3)...)

@@ -99,8 +99,7 @@ func (r *rig) client(options ...kgo.Opt) *kgo.Client {
 }
 
 func (r *rig) createTopic(name string, partitions int32, configs map[string]*string) {
-	_, err := r.admin.CreateTopic(r.Context(), partitions, 1, configs, name)
-	require.NoError(r, err)
+	stacktest.CreateTopic(r, r.admin, name, partitions, configs)
 }
 
 func (r *rig) exec(sql string, args ...any) {
