@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/outbox/outbox/dedupe"
+	"github.com/outbox/outbox/internal/stacktest"
 )
 
 func TestKafkaOutageIsWaitedOut(t *testing.T) {
