@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -41,12 +42,16 @@ func (p path) latency(b *testing.B, perSecond, seconds int) []float64 {
 
 	// Each event falls somewhere in its slot, so that the schedule cannot lock on to a contender's timer.
 	random, slot, start := rand.New(rand.NewPCG(3, 4)), time.Second/time.Duration(perSecond), time.Now()
-	due := make([]time.Time, len(deposits))
+	due, inserts := make([]time.Time, len(deposits)), make([]float64, len(deposits))
 	var writers errgroup.Group
 	for i := range deposits {
 		due[i] = start.Add(time.Duration(i)*slot + time.Duration(random.Int64N(int64(slot))))
 		time.Sleep(time.Until(due[i]))
-		writers.Go(func() error { return p.source.insert(b.Context(), deposits[i:i+1]) })
+		writers.Go(func() error {
+			err := p.source.insert(b.Context(), deposits[i:i+1])
+			inserts[i] = milliseconds(time.Since(due[i]))
+			return err
+		})
 	}
 	require.NoError(b, writers.Wait())
 	p.sink.await(b, deposits)
@@ -60,6 +65,8 @@ func (p path) latency(b *testing.B, perSecond, seconds int) []float64 {
 		latencies[i] = milliseconds(committed[i].Sub(due[i]) + flush)
 	}
 	slices.Sort(latencies)
+	slices.Sort(inserts)
+	fmt.Printf("  the INSERT alone at %d/s: p50 %.1f ms, p99 %.1f ms\n", perSecond, percentile(inserts, 50), percentile(inserts, 99))
 	return latencies
 }
 

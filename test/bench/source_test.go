@@ -39,6 +39,8 @@ type source struct {
 	// insertSQL takes arrays of ids, keys and payloads.
 	insertSQL string
 	start     func() (stop func())
+	// pid is that of the process that relays.
+	pid int
 }
 
 const (
@@ -48,7 +50,7 @@ const (
 )
 
 func newSource(b *testing.B, r relay, t topic) *source {
-	s := &source{topic: t, db: newDatabase(b)}
+	s := &source{topic: t, db: newDatabase(b), pid: stack.Connect.Nodes[0].PID()}
 	s.insertSQL = "insert into outbox (id, aggregatetype, aggregateid, type, payload)" + eventsFromArrays
 	switch r {
 	case ourDebezium:
@@ -58,6 +60,7 @@ func newSource(b *testing.B, r relay, t topic) *source {
 		s.apply(b, "relay: polling")
 		s.start = func() func() {
 			serve := stacktest.Start(b, exec.Command(stacktest.Binary(b, "./cmd/outbox-ctl"), "serve", "-f", s.file, "--listen", "127.0.0.1:0"))
+			s.pid = serve.PID()
 			return func() {
 				serve.Signal(syscall.SIGTERM)
 				serve.Wait()
@@ -71,6 +74,7 @@ func newSource(b *testing.B, r relay, t topic) *source {
 		s.adoptConnector(b)
 	case usualPolling:
 		s.db.run(b, peerTable+";"+usualRelayColumns)
+		s.pid = os.Getpid()
 		s.start = func() func() { return startUsualRelay(b, s.db, t.name) }
 	}
 	return s
@@ -171,7 +175,7 @@ func (s *source) backlog(b *testing.B, deposits []deposit, transaction int, fini
 	s.fill(b, deposits, transaction)
 	from, _ := s.topic.ends(b)
 	stop := s.start()
-	report := meter(b, "Connect", stack.Connect.Nodes[0].PID())
+	report := meter(b, "relay", s.pid)
 	end := finished()
 	report(len(deposits))
 	stop()

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"os"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -49,6 +50,7 @@ func inTransactions(b *testing.B, db database, table string, count int, write fu
 // fromFourClients makes count calls, each of which must add that many rows to table, and returns the calls per second.
 func fromFourClients(b *testing.B, db database, table string, count, rows int, call func(i int) error) float64 {
 	before, started := db.count(b, table), time.Now()
+	report := meter(b, "client", os.Getpid())
 	var taken atomic.Int64
 	var clients errgroup.Group
 	for range 4 {
@@ -63,6 +65,7 @@ func fromFourClients(b *testing.B, db database, table string, count, rows int, c
 	}
 	require.NoError(b, clients.Wait())
 	took := time.Since(started)
+	report(count)
 	require.Equal(b, before+count*rows, db.count(b, table))
 	return float64(count) / took.Seconds()
 }
