@@ -87,6 +87,8 @@ func startSystem(t *testing.T, r run, dir string) *system {
 func (s *system) startJVMs(r run) {
 	t, dir, config := s.t, stacktest.Dir(s.t), stacktest.Config()
 	config.Kafka.Brokers, config.Connect.Workers, config.Connect.Properties = cmp.Or(r.brokers, 3), 2, r.worker
+	// A heap that has to grow is collected whole many times, after each restart.
+	config.Kafka.JVMFlags, config.Connect.JVMFlags = append(config.Kafka.JVMFlags, "-Xms512m"), append(config.Connect.JVMFlags, "-Xms512m")
 	java, err := devstack.FindJava(t.Context(), nil)
 	require.NoError(t, err)
 	s.kafka, err = devstack.NewKafka(t.Context(), java, filepath.Join(dir, "kafka"), config.Kafka)
