@@ -65,11 +65,12 @@ func (w *workload) write(ctx context.Context, seed uint64) {
 	writers.Wait()
 }
 
-// quickAggregates chooses an aggregate for each event of a transaction.
+// quickAggregates chooses an aggregate for each event of a transaction. There are about eight transactions a second at any
+// rate, since each costs the servers as much as hundreds of events.
 func (w *workload) quickAggregates(random *rand.Rand) []int64 {
 	size := 1
 	if random.IntN(4) > 0 {
-		size += random.IntN(max(w.rate/10, 1))
+		size += random.IntN(max(w.rate/3, 1))
 	}
 	hot := random.IntN(3) == 0
 	aggregates := make([]int64, size)
