@@ -133,6 +133,41 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestAMappedColumnMustSurviveTheConverters(t *testing.T) {
+	const bytes = "database: payload: bytes"
+	for name, c := range map[string]struct {
+		column, columnType string
+		settings           []string
+		way                string // empty if nothing is refused
+	}{
+		"bytes taken for JSON":  {"payload", "bytea", nil, "set database.payload to bytes"},
+		"JSON taken for bytes":  {"payload", "jsonb", []string{bytes}, "set database.payload to json"},
+		"bytes as bytes":        {"payload", "bytea", []string{bytes}, ""},
+		"a payload of text":     {"payload", "text", nil, ""},
+		"a binary id":           {"id", "bytea", nil, "database.table.columns"},
+		"a binary key":          {"aggregateid", "bytea", []string{bytes}, "database.table.columns"},
+		"a numeric id":          {"id", "numeric", nil, "decimal.handling.mode"},
+		"a numeric key":         {"aggregateid", "numeric", nil, "decimal.handling.mode"},
+		"a numeric key as text": {"aggregateid", "numeric", []string{"connect: config: {decimal.handling.mode: string}"}, ""},
+		"bytes sent as hex":     {"payload", "bytea", []string{"connect: config: {binary.handling.mode: hex}, accept: binary.handling.mode"}, ""},
+		"a column left unread":  {"signature", "bytea", nil, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := file(t, append(c.settings, orderRoute, mappedTable)...)
+			m := settled(t, s)
+			m.Database.Table.Columns[c.column] = c.columnType
+			p := m.plan(s, ApplyRisks...)
+			if c.way == "" {
+				assert.Empty(t, p.Refusals)
+				return
+			}
+			require.Len(t, p.Refusals, 1, p.Text())
+			assert.Equal(t, "column_type", p.Refusals[0].Name)
+			assert.Contains(t, p.Refusals[0].Way, c.way)
+		})
+	}
+}
+
 func TestOurTableDoesNotStartBesideAHandMadeOutboxOfTheSameTopic(t *testing.T) {
 	handMade := connectors.Desired(file(t, mappedTable, "connect: config: {slot.name: debezium}"))
 	second := connectors.Desired(file(t, "database: schema: second", "connect: config: {slot.name: second}"))

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/outbox/outbox/internal/check"
+	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/schema"
 	"github.com/outbox/outbox/internal/sqlstate"
 	"github.com/outbox/outbox/internal/wait"
@@ -81,6 +82,16 @@ func (p planner) mappedTable() {
 				Name:   "no_column",
 				Reason: fmt.Sprintf("table %s has no column %s, so its first row would fail the connector", table(p.s), column),
 				Way:    "name the table's own columns under database.table.columns, or in the event router's settings",
+			})
+		}
+	}
+	for _, column := range slices.Compact(slices.Sorted(slices.Values(c.Carried()))) {
+		columnType, exists := p.Database.Table.Columns[column]
+		if effect, fix := connectors.ColumnFault(p.s, column, columnType); exists && effect != "" {
+			p.refuse(Refusal{
+				Name:   "column_type",
+				Reason: fmt.Sprintf("column %s of table %s is %s, so %s", column, table(p.s), columnType, effect),
+				Way:    fix,
 			})
 		}
 	}
