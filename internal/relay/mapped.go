@@ -16,7 +16,9 @@ import (
 )
 
 // formatSettings begin the connector settings that change a record's bytes, its topic or its partition.
-var formatSettings = []string{"transforms", "key.converter", "value.converter", "header.converter", "producer.override.partitioner"}
+var formatSettings = []string{
+	"transforms", "key.converter", "value.converter", "header.converter", "producer.override.partitioner", "binary.handling.mode", "column.",
+}
 
 // checkFormat refuses a connector whose records are not in the one format that Go can write.
 func checkFormat(s *spec.Pipeline) error {
