@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/outbox/outbox/internal/sqlstate"
@@ -36,9 +37,11 @@ type Summary struct {
 	// Replaying counts the dead letters that wait for a consumer to run them again.
 	Replaying int64 `json:"replaying"`
 	// OldestDead is when the oldest dead letter was first parked.
-	OldestDead time.Time  `json:"oldest_dead,omitzero"`
-	Causes     []Cause    `json:"causes"`
-	Positions  []Position `json:"positions"`
+	OldestDead time.Time `json:"oldest_dead,omitzero"`
+	// OldestWaiting is when the oldest held or replaying event was first parked.
+	OldestWaiting time.Time  `json:"-"`
+	Causes        []Cause    `json:"causes"`
+	Positions     []Position `json:"positions"`
 }
 
 // Cause counts the dead letters of one reason and event type.
@@ -68,14 +71,16 @@ const owned = `coalesce(owner is not null and seen_at > now() - interval '30 sec
 // Summary reads the group's state in one round trip. A group that never ran has an empty one.
 func (g Group) Summary(ctx context.Context) (Summary, error) {
 	var s Summary
-	var oldest *time.Time
+	var oldestDead, oldestWaiting pgtype.Timestamptz
 	var batch pgx.Batch
 	batch.Queue(`
 		select count(*) filter (where state = 'dead'), count(*) filter (where state = 'held'),
 		       count(distinct hold_key) filter (where state = 'dead'), count(*) filter (where state = 'replay'),
-		       min(parked_at) filter (where state = 'dead')
+		       min(parked_at) filter (where state = 'dead'), min(parked_at) filter (where state <> 'dead')
 		from dedupe.parked where `+ofGroup+` and state in ('dead', 'held', 'replay')`, g.Name,
-	).QueryRow(func(row pgx.Row) error { return row.Scan(&s.Dead, &s.Held, &s.HeldKeys, &s.Replaying, &oldest) })
+	).QueryRow(func(row pgx.Row) error {
+		return row.Scan(&s.Dead, &s.Held, &s.HeldKeys, &s.Replaying, &oldestDead, &oldestWaiting)
+	})
 	batch.Queue(`
 		select coalesce(reason, ''), left(event_type, 200), count(*) from dedupe.parked where `+ofGroup+` and state = 'dead'
 		group by 1, 2 order by 3 desc, 1, 2 limit 100`, g.Name,
@@ -89,9 +94,7 @@ func (g Group) Summary(ctx context.Context) (Summary, error) {
 	if err := g.DB.SendBatch(ctx, &batch).Close(); err != nil {
 		return Summary{}, g.failed(err)
 	}
-	if oldest != nil {
-		s.OldestDead = *oldest
-	}
+	s.OldestDead, s.OldestWaiting = oldestDead.Time, oldestWaiting.Time
 	return s, nil
 }
 

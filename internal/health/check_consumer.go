@@ -53,17 +53,38 @@ func (d *diagnosis) consumerCheck(group string, g *observe.Group) check.Result {
 		}
 	}
 	waiting := words.Count(g.Lag(), "event") + " waiting"
+	parked, parkedFor := d.dueInStore(g.Store)
+	stored := fmt.Sprintf("%s waiting in its database, the oldest for %s", words.Count(parked, "event"), seconds(parkedFor))
+	start := "start group " + group + "'s service"
 	switch {
 	case stalled > 0 && g.Members == 0:
-		return check.Fail(name, fmt.Sprintf("group %s has no running consumer, and %s, the oldest for %s", group, waiting, seconds(stalled)),
-			"start group "+group+"'s service")
+		return check.Fail(name, fmt.Sprintf("group %s has no running consumer, and %s, the oldest for %s", group, waiting, seconds(stalled)), start)
+	case parkedFor > d.maxLag && g.Members == 0:
+		return check.Fail(name, fmt.Sprintf("group %s has no running consumer, and %s", group, stored), start)
 	case stalled > 0:
 		return check.Fail(name, fmt.Sprintf("group %s has stalled at offset %d of %s for %s, with %s",
 			group, where.Next, where.Partition, seconds(stalled), waiting), logs+"; a handler may be blocked, or its database down")
 	case behind > d.maxLag:
 		return check.Warn(name, fmt.Sprintf("group %s moves, but is %s behind, with %s", group, seconds(behind), waiting), "")
+	case parkedFor > d.maxLag:
+		return check.Warn(name, fmt.Sprintf("group %s has %s", group, stored), logs+" if that number does not fall")
 	}
 	return check.Pass(name, fmt.Sprintf("group %s has %s", group, waiting))
+}
+
+// dueInStore counts the parked events that need no operator: those that were replayed, released, or set aside for being slow.
+// The group's position has passed them, so they are in no lag. While there are dead letters, the held ones go with those.
+func (d *diagnosis) dueInStore(store *deadletter.Summary) (events int64, age time.Duration) {
+	if store == nil {
+		return 0, 0
+	}
+	if events = store.Replaying; store.Dead == 0 {
+		events += store.Held
+	}
+	if events == 0 {
+		return 0, 0
+	}
+	return events, d.now.Sub(store.OldestWaiting)
 }
 
 // edgeCheck looks for records that Kafka will delete, or has deleted, before the group read them.

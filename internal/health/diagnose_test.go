@@ -131,6 +131,18 @@ func TestFindings(t *testing.T) {
 		}, found{"relay": check.Warning}},
 		"a consumer's first event after a quiet day": {func(f *facts) { behind(f, time.Second) }, found{}},
 		"a consumer that catches up":                 {func(f *facts) { behind(f, time.Hour).MovedAt = now }, found{"consumer": check.Warning}},
+		"events that were set aside a moment ago": {func(f *facts) {
+			f.groups["inventory"].Store = &deadletter.Summary{Held: 5, OldestWaiting: ago(time.Second)}
+		}, found{}},
+		"events that were set aside long ago": {func(f *facts) {
+			f.groups["inventory"].Store = &deadletter.Summary{Held: 5, OldestWaiting: ago(time.Hour)}
+		}, found{"consumer": check.Warning}},
+		"a replay that no consumer runs": {func(f *facts) {
+			f.groups["inventory"].Members, f.groups["inventory"].Store = 0, &deadletter.Summary{Replaying: 1, OldestWaiting: ago(time.Hour)}
+		}, found{"consumer": check.Failure}},
+		"events behind a dead letter": {func(f *facts) {
+			f.groups["inventory"].Members, f.groups["inventory"].Store = 0, &deadletter.Summary{Dead: 1, Held: 5, OldestWaiting: ago(time.Hour)}
+		}, found{"dead_letters": check.Warning}},
 		"a consumer that has paused itself": {func(f *facts) {
 			behind(f, time.Second).Problem = "paused"
 		}, found{"consumer": check.Failure}},
