@@ -22,8 +22,10 @@ type Fence struct {
 	writers []string
 }
 
+// An INSERT that names a partition takes no such lock on the parent.
 const writersSQL = `select virtualtransaction from pg_locks
-	where locktype = 'relation' and mode = 'RowExclusiveLock' and granted and relation = @table::text::regclass
+	where locktype = 'relation' and mode = 'RowExclusiveLock' and granted
+	and (relation = @table::text::regclass or relation in (select relid from pg_partition_tree(@table::text::regclass)))
 	and database = (select oid from pg_database where datname = current_database())`
 
 // Fence marks the present moment.

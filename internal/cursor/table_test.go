@@ -50,6 +50,29 @@ func TestAFenceWaitsOnlyForTheWritersOfItsMoment(t *testing.T) {
 	assert.True(t, passed(fence))
 }
 
+func TestAFenceWaitsForWritersOfAPartition(t *testing.T) {
+	t.Parallel()
+	ctx, url := t.Context(), stacktest.Database(t)
+	s, err := spec.Parse("outbox.yaml", []byte(`{name: orders, database: {url: "`+url+`", table: {name: outbox, columns: {seq: seq}}},
+  kafka: {brokers: localhost}, connect: {external: true}, routes: {order: {}}}`))
+	require.NoError(t, err)
+	db := stacktest.Pool(t, url)
+	_, err = db.Exec(ctx, `create table outbox (seq bigserial primary key) partition by range (seq); create table rest partition of outbox default`)
+	require.NoError(t, err)
+	writer, err := db.Begin(ctx)
+	require.NoError(t, err)
+	defer writer.Rollback(ctx)
+	_, err = writer.Exec(ctx, `insert into rest default values`)
+	require.NoError(t, err)
+
+	table := cursor.Named(&pipeline.Pipeline{Spec: s, DB: db})
+	fence, err := table.Fence(ctx)
+	require.NoError(t, err)
+	passed, err := table.Passed(ctx, fence)
+	require.NoError(t, err)
+	assert.False(t, passed)
+}
+
 func TestTheCrashOfOneServerProcessEndsTheEpoch(t *testing.T) {
 	t.Parallel()
 	o := deliverytest.Polling(t, deliverytest.At(stacktest.Postgres(t).URL()))
