@@ -108,6 +108,20 @@ func TestFormThatWasParsedEarlierIsStillCompared(t *testing.T) {
 	assertProblem(t, post("cents=2"), http.StatusUnprocessableEntity, "key_reused")
 }
 
+func TestFilesOfAParsedFormCount(t *testing.T) {
+	t.Parallel()
+	in := newBank(t).instance(idempotency.Config{}, charge)
+	upload := func(content string) *httptest.ResponseRecorder {
+		r := newRequest("k", "--b\r\nContent-Disposition: form-data; name=f; filename=a\r\n\r\n"+content+"\r\n--b--\r\n")
+		r.Header.Set("Content-Type", "multipart/form-data; boundary=b")
+		require.NoError(t, r.ParseMultipartForm(1<<10))
+		return serve(in, r)
+	}
+	require.Equal(t, http.StatusCreated, upload("1").Code)
+	assert.True(t, replayed(upload("1")))
+	assertProblem(t, upload("2"), http.StatusUnprocessableEntity, "key_reused")
+}
+
 func TestKeysBelongToTheirCaller(t *testing.T) {
 	t.Parallel()
 	b := newBank(t)

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"mime/multipart"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -50,16 +53,40 @@ func (g *Guard) read(w http.ResponseWriter, r *http.Request) (*request, error) {
 	} else if err != nil {
 		return nil, errUnreadable
 	}
-	return &request{Request: r, id: newKeyID(scope, key), body: body, fingerprint: fingerprint(r, body), outerHeader: w.Header()}, nil
+	sum, err := fingerprint(r, body)
+	if err != nil {
+		return nil, errUnreadable
+	}
+	return &request{Request: r, id: newKeyID(scope, key), body: body, fingerprint: sum, outerHeader: w.Header()}, nil
 }
 
 // fingerprint takes the target as the client sent it, since routers strip prefixes such as /v1 from r.URL.
 // A form that was parsed before the guard is no longer in the body.
-func fingerprint(r *http.Request, body []byte) []byte {
+func fingerprint(r *http.Request, body []byte) ([]byte, error) {
 	digest := sha256.New()
 	_, _ = fmt.Fprintf(digest, "%s %s\n%s\n", r.Method, cmp.Or(r.RequestURI, r.URL.RequestURI()), r.PostForm.Encode())
 	digest.Write(body)
-	return digest.Sum(nil)
+	if form := r.MultipartForm; form != nil {
+		for _, field := range slices.Sorted(maps.Keys(form.File)) {
+			for _, upload := range form.File[field] {
+				_, _ = fmt.Fprintf(digest, "\n%q %q %d\n", field, upload.Filename, upload.Size)
+				if err := copyUpload(digest, upload); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return digest.Sum(nil), nil
+}
+
+func copyUpload(to io.Writer, upload *multipart.FileHeader) error {
+	file, err := upload.Open()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(to, file)
+	return err
 }
 
 var (
