@@ -133,6 +133,8 @@ func TestRunLeavesNoGoroutine(t *testing.T) {
 		c.awaitHealthy()
 		c.stop()
 	}
-	assert.NoError(t, goleak.Find(before))
+	// After a slow write, pgx leaves a reader on the connection, which is the pool's.
+	poolsReader := goleak.IgnoreAnyFunction("github.com/jackc/pgx/v5/pgconn/internal/bgreader.(*BGReader).bgRead")
+	assert.NoError(t, goleak.Find(before, poolsReader))
 	assert.Zero(t, r.count(`dedupe.lanes`))
 }
