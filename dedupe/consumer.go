@@ -17,7 +17,7 @@ func (c *Consumer) engine() *consumer.Engine { return (*consumer.Engine)(c) }
 
 // Migrate makes or upgrades the tables in schema dedupe, as outbox-ctl apply does. Every instance may call it at each start.
 func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
-	return explain(schema.Dedupe(consumer.Schema).Migrate(ctx, pool))
+	return explain(schema.Dedupe(schema.DedupeName).Migrate(ctx, pool))
 }
 
 // New returns a consumer whose handlers work in the pool's database, or everything that is wrong with the config. It

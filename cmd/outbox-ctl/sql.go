@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/schema"
 	"github.com/outbox/outbox/internal/script"
 	"github.com/outbox/outbox/internal/spec"
@@ -64,7 +63,7 @@ func (a *app) sqlCommand() *cobra.Command {
 func (a *app) scripts(ctx context.Context, set string, after int) ([]script.Script, error) {
 	switch set {
 	case "dedupe":
-		return script.Migrations(ctx, schema.Dedupe(observe.ConsumerSchema), after)
+		return script.Migrations(ctx, schema.Dedupe(schema.DedupeName), after)
 	case "idempotency":
 		return script.Migrations(ctx, schema.Idempotency(set), after)
 	}

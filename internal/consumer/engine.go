@@ -32,9 +32,6 @@ import (
 	"github.com/outbox/outbox/internal/wait"
 )
 
-// Schema holds the consumer's tables.
-const Schema = "dedupe"
-
 // OtherTypes is the type of the handler for types that have none and are not ignored.
 const OtherTypes = "*"
 
@@ -163,7 +160,7 @@ func (e *Engine) stop() {
 
 // awaitTables waits for a database that is down, but not for a migration that nobody may be going to run.
 func (e *Engine) awaitTables(ctx context.Context) error {
-	set := schema.Dedupe(Schema)
+	set := schema.Dedupe(schema.DedupeName)
 	steps, err := set.Migrations(ctx)
 	if err != nil {
 		return err
@@ -179,7 +176,7 @@ func (e *Engine) awaitTables(ctx context.Context) error {
 			e.problems.report(ctx, problemDatabase, err)
 			sleep(ctx, outageDelay(failures))
 		case version < len(steps):
-			return fmt.Errorf("schema %s has %d of its %d migrations: call dedupe.Migrate, or run outbox-ctl apply", Schema, version, len(steps))
+			return fmt.Errorf("schema %s has %d of its %d migrations: call dedupe.Migrate, or run outbox-ctl apply", set.Schema, version, len(steps))
 		default:
 			e.problems.report(ctx, problemDatabase, nil)
 			return nil

@@ -32,7 +32,7 @@ func TestLookupsDoNotGrowWithTheParkedRows(t *testing.T) {
 	}
 
 	ctx, pool := t.Context(), stacktest.Pool(t, stacktest.Database(t))
-	require.NoError(t, schema.Dedupe(Schema).Migrate(ctx, pool))
+	require.NoError(t, schema.Dedupe(schema.DedupeName).Migrate(ctx, pool))
 	tx, err := pool.Begin(ctx)
 	require.NoError(t, err)
 	defer tx.Rollback(ctx)

@@ -15,6 +15,7 @@ import (
 	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/observe"
 	"github.com/outbox/outbox/internal/pipeline"
+	"github.com/outbox/outbox/internal/schema"
 	"github.com/outbox/outbox/internal/spec"
 )
 
@@ -39,7 +40,7 @@ func Run(ctx context.Context, p *pipeline.Pipeline) check.Results {
 	}
 	for i, group := range groups {
 		reads.Go(func() {
-			objects := observe.Objects{Schema: observe.ConsumerSchema, Table: "claims"}
+			objects := observe.Objects{Schema: schema.DedupeName, Table: "claims"}
 			consumers[i] = checkConsumer(group, observe.ReadSetup(databaseCtx, p.ConsumerDBs[group], "the database of group "+group, objects))
 		})
 	}

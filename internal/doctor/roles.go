@@ -8,6 +8,7 @@ import (
 	"github.com/outbox/outbox/internal/check"
 	"github.com/outbox/outbox/internal/connectors"
 	"github.com/outbox/outbox/internal/observe"
+	"github.com/outbox/outbox/internal/schema"
 )
 
 // shortfalls gathers all that one role lacks, so that one visit to the administrator is enough.
@@ -152,7 +153,7 @@ func checkConsumer(group string, db *observe.Setup) check.Result {
 		return reached
 	}
 	var lacks shortfalls
-	lacks.migrating(db, observe.ConsumerSchema)
+	lacks.migrating(db, schema.DedupeName)
 	if lacks.causes != nil {
 		return lacks.result(name, "group "+group+": role "+db.Login, "")
 	}

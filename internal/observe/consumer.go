@@ -9,9 +9,6 @@ import (
 	"github.com/outbox/outbox/internal/schema"
 )
 
-// ConsumerSchema holds a consumer's tables.
-const ConsumerSchema = "dedupe"
-
 // Consumer is the state of one group's database.
 type Consumer struct {
 	Err error
@@ -23,7 +20,7 @@ type Consumer struct {
 
 func readConsumer(ctx context.Context, db *pgxpool.Pool, group string) (c Consumer) {
 	var err error
-	if c.Migrations, err = schema.Dedupe(ConsumerSchema).Version(ctx, db); err == nil && c.Migrations > 0 {
+	if c.Migrations, err = schema.Dedupe(schema.DedupeName).Version(ctx, db); err == nil && c.Migrations > 0 {
 		err = db.QueryRow(ctx, "select coalesce(max(retention), '0') from dedupe.groups where name = $1", group).Scan(&c.Retention)
 	}
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/outbox/outbox/internal/deadletter"
 	"github.com/outbox/outbox/internal/pipeline"
+	"github.com/outbox/outbox/internal/schema"
 	"github.com/outbox/outbox/internal/topics"
 )
 
@@ -69,7 +70,7 @@ func (g *Group) ReadStore(ctx context.Context, p *pipeline.Pipeline, name string
 	}
 	summary, err := deadletter.Group{Name: name, DB: db}.Summary(ctx)
 	if err == nil {
-		err = db.QueryRow(ctx, storeSizeQuery, ConsumerSchema).Scan(&g.StoreBytes)
+		err = db.QueryRow(ctx, storeSizeQuery, schema.DedupeName).Scan(&g.StoreBytes)
 	}
 	if err != nil {
 		g.StoreErr = DatabaseError("the database of group "+name, err)

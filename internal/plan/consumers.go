@@ -20,7 +20,7 @@ func (p planner) consumers() {
 		if found == nil {
 			continue
 		}
-		changes := migrationChanges(group+"/"+observe.ConsumerSchema, p.dedupeMigrations[min(found.Migrations, len(p.dedupeMigrations)):])
+		changes := migrationChanges(group+"/"+schema.DedupeName, p.dedupeMigrations[min(found.Migrations, len(p.dedupeMigrations)):])
 		switch from, to := spec.Duration(found.Retention), p.s.Consumers[group].Retention; {
 		case from == 0:
 			changes = append(changes, Change{Create, "group", group, []Setting{added("retention", to)}})
@@ -36,7 +36,7 @@ func (p planner) consumers() {
 func prepareConsumer(group string) func(context.Context, Runner) error {
 	return func(ctx context.Context, r Runner) error {
 		db := r.ConsumerDBs[group]
-		if err := r.awaitLocks(ctx, func() error { return schema.Dedupe(observe.ConsumerSchema).Migrate(ctx, db) }); err != nil {
+		if err := r.awaitLocks(ctx, func() error { return schema.Dedupe(schema.DedupeName).Migrate(ctx, db) }); err != nil {
 			return err
 		}
 		// The update would not see a row that its own statement inserted.

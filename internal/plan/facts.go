@@ -57,7 +57,7 @@ func gather(ctx context.Context, p *pipeline.Pipeline) (f facts, err error) {
 	if err := f.Err(); err != nil {
 		return f, err
 	}
-	if f.dedupeMigrations, err = schema.Dedupe(observe.ConsumerSchema).Migrations(ctx); err != nil {
+	if f.dedupeMigrations, err = schema.Dedupe(schema.DedupeName).Migrations(ctx); err != nil {
 		return f, err
 	}
 	if s.OwnsTable() {

@@ -24,6 +24,9 @@ func Outbox(schema, payloadType string) Set {
 	return Set{Folder: "outbox", Schema: schema, PayloadType: payloadType}
 }
 
+// DedupeName is the schema that holds a consumer's tables.
+const DedupeName = "dedupe"
+
 // Dedupe is the set for a consumer's database.
 func Dedupe(schema string) Set { return Set{Folder: "dedupe", Schema: schema} }
 
