@@ -27,11 +27,16 @@ func (d *diagnosis) publicationCheck() check.Result {
 	return check.Pass(name, subject+"carries every insert")
 }
 
+func (d *diagnosis) standbyNamesCheck() check.Result {
+	const name = "standby_names"
+	if fault := d.Database.StandbyNames.Fault(); fault != "" {
+		return check.Fail(name, fault, "alter system set synchronous_standby_names = 'STANDBY';\nselect pg_reload_conf();")
+	}
+	return check.Pass(name, "no commit waits for the connector")
+}
+
 // checkSlotCauses leaves a slot that merely lacks its reader to readerCheck, since that is a symptom.
 func (d *diagnosis) checkSlotCauses() {
-	if fault := d.Database.StandbyNames.Fault(); fault != "" {
-		d.cause(AtSlot, check.Fail("standby_names", fault, "alter system set synchronous_standby_names = 'STANDBY';\nselect pg_reload_conf();"))
-	}
 	switch slot, subject := d.Database.Slot, "slot "+d.spec.Slot(); {
 	case slot == nil:
 		d.cause(AtSlot, check.Fail("slot", subject+" does not exist, so new events are in the table only", d.command("recover")))

@@ -81,6 +81,7 @@ func (d *diagnosis) checkCauses() {
 		}
 		if d.relay() != Polling {
 			d.cause(AtSlot, d.publicationCheck())
+			d.cause(AtSlot, d.standbyNamesCheck())
 			d.checkSlotCauses()
 		}
 	}
