@@ -19,7 +19,7 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed; odd ones have the full load, and every third uses the polling relay")
 	seeds     = flag.Uint64("seeds", 10, "how many seeds to run")
 	brokers   = flag.Int("brokers", 3, "how many brokers to start; with one, a run starts much sooner")
-	rate      = flag.Int("rate", 2000, "events per second of the full load; the polling relay, which leaves more CPU, gets half as many again")
+	rate      = flag.Int("rate", 2000, "events per second of the full load; the polling relay, which leaves more CPU, gets three times as many")
 )
 
 // flowLimit is how soon after a fault's end a new event must have gone through both groups.
@@ -33,7 +33,7 @@ func TestSeeds(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		r := run{seed: seed, relay: spec.Debezium, rate: *rate, brokers: *brokers}
 		if seed%3 == 0 {
-			r.relay, r.rate = spec.Polling, *rate*3/2
+			r.relay, r.rate = spec.Polling, *rate*3
 		}
 		results := &full
 		if isLight(seed) {
