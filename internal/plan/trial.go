@@ -32,14 +32,23 @@ func try(ctx context.Context, p *pipeline.Pipeline, config connectors.Config, st
 	if stored != nil && address(stored.Config) == address(config) || sharesOurView(p) {
 		return t, nil
 	}
-	// A longer second try, in case this process was too slow to see the first.
-	for _, delay := range []time.Duration{time.Second, 3 * time.Second} {
-		if t.elsewhere, err = logsInElsewhere(ctx, p, config, delay); err != nil || !t.elsewhere {
-			break
+	// This process may be too slow to see one login. And any signal cuts the server's delay short, as DDL elsewhere on it
+	// does, so only a login that lasted counts as missed.
+	const enough, patience = 3, 30 * time.Second
+	for missed, deadline := 0, time.Now().Add(patience); !t.elsewhere && time.Now().Before(deadline); {
+		began := time.Now()
+		if unseen, err := logsInUnseen(ctx, p, config); err != nil || !unseen {
+			return t, err
 		}
+		if time.Since(began) >= loginDelay {
+			missed++
+		}
+		t.elsewhere = missed == enough
 	}
-	return t, err
+	return t, nil
 }
+
+const loginDelay = time.Second
 
 func validate(ctx context.Context, p *pipeline.Pipeline, config connectors.Config) (problems []string, err error) {
 	validation, err := p.Connect.Validate(ctx, config)
@@ -64,12 +73,12 @@ const loggingIn = `
 select array(select pid from pg_locks where locktype = 'object' and classid = 'pg_database'::regclass and mode = 'RowExclusiveLock'
              and objid = (select oid from pg_database where datname = current_database()))`
 
-// logsInElsewhere watches for the worker's login. Addresses cannot tell whether it means our database: it may know the
+// logsInUnseen watches for the worker's login. Addresses cannot tell whether it means our database: it may know the
 // same server by another name, or another by the same. A validation runs no SQL of ours, and is too brief to be seen,
 // so it is asked to draw its login out.
-func logsInElsewhere(ctx context.Context, p *pipeline.Pipeline, config connectors.Config, delay time.Duration) (bool, error) {
+func logsInUnseen(ctx context.Context, p *pipeline.Pipeline, config connectors.Config) (bool, error) {
 	config = maps.Clone(config)
-	options := "-c post_auth_delay=" + strconv.Itoa(int(delay.Seconds()))
+	options := "-c post_auth_delay=" + strconv.Itoa(int(loginDelay.Seconds()))
 	config["database.options"], config["driver.options"] = options, options
 	var problems []string
 	validated := make(chan error, 1)
@@ -92,7 +101,7 @@ func logsInElsewhere(ctx context.Context, p *pipeline.Pipeline, config connector
 		case err := <-validated:
 			// Where a proxy refuses the option, nothing has been learnt.
 			return err == nil && len(problems) == 0, err
-		case <-time.After(delay / 5):
+		case <-time.After(loginDelay / 5):
 			before = now
 		}
 	}
