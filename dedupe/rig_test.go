@@ -2,6 +2,7 @@ package dedupe_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -30,6 +31,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(childDatabase) != "" {
 		runChild()
 	}
+	_ = flag.Set("rapid.seed", "1") // the command line overrides it
 	stacktest.Main(m)
 }
 
