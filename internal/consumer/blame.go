@@ -25,7 +25,7 @@ func (s *session) blame(b *batch, f *fault) (note func()) {
 	case duplicated:
 		s.sinceDuplicate = 0
 		return nil
-	case interrupted, fenced:
+	case interrupted, fenced, strayed:
 		return nil
 	case outage:
 		for _, it := range b.items {

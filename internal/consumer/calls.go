@@ -16,6 +16,7 @@ type calls struct {
 	tx        *Tx
 	telemetry *telemetry
 	events    []*Event
+	unfit     []*Handler // whose calls did not all fit a convoy
 
 	// Another goroutine reads these, if a handler does not return.
 	returned atomic.Int64          // how many of events have been handled
@@ -23,14 +24,22 @@ type calls struct {
 }
 
 // run starts no further handler after the given time. A zero time never comes.
-func (c *calls) run(ctx context.Context, until time.Time) *fault {
+func (c *calls) run(ctx context.Context, until time.Time) (f *fault) {
 	defer c.tx.ended.Store(true)
-	for rest := c.events; len(rest) > 0; {
-		n := 1
-		for rest[0].handler.Batch && n < len(rest) && rest[n].handler == rest[0].handler {
-			n++
+	defer func() {
+		if value := recover(); value != nil { // of an argument's encoder, whose statement was sent outside its call
+			f = &fault{kind: failed, err: fmt.Errorf("panic: %v", value), stack: string(debug.Stack())}
 		}
-		if f := c.call(ctx, rest[:n]); f != nil {
+	}()
+	c.tx.done = ctx.Done()
+	for rest := c.events; len(rest) > 0; {
+		n := companions(rest)
+		if n > 1 && rest[0].convoyed {
+			n, f = c.callInConvoy(ctx, rest[:n], until)
+		} else {
+			f = c.callDirectly(ctx, rest[:n])
+		}
+		if f != nil {
 			return f
 		}
 		c.returned.Add(int64(n))
@@ -43,10 +52,29 @@ func (c *calls) run(ctx context.Context, until time.Time) *fault {
 	return c.tx.doom
 }
 
-func (c *calls) call(ctx context.Context, events []*Event) (f *fault) {
-	tx := c.tx
-	tx.events, tx.call = events, nil
+// companions returns how many of the first events go to one call of a batch handler, or into one convoy.
+func companions(events []*Event) int {
+	first, n := events[0], 1
+	for n < len(events) && events[n].handler == first.handler &&
+		(first.handler.Batch || first.convoyed && events[n].round == first.round && n < convoySize) {
+		n++
+	}
+	return n
+}
+
+func (c *calls) callDirectly(ctx context.Context, events []*Event) *fault {
+	tx, handler := c.tx, events[0].handler
+	tx.events, tx.call, tx.used, tx.unfit = events, nil, false, false
 	c.current.Store(tx.soleEvent())
+	f := c.call(ctx, tx)
+	if (tx.unfit || handler.Batch) && !slices.Contains(c.unfit, handler) {
+		c.unfit = append(c.unfit, handler)
+	}
+	return f
+}
+
+func (c *calls) call(ctx context.Context, tx *Tx) (f *fault) {
+	events := tx.events
 	handlerCtx, span := c.telemetry.startSpan(ctx, events)
 	defer func() {
 		if value := recover(); value != nil {
@@ -87,23 +115,25 @@ func (c *calls) supervise(ctx context.Context, until time.Time) (f *fault, aband
 	}
 }
 
-// arrange orders items so that batch handlers get long runs of their events, while each key keeps its order. A key's items
-// are adjacent when it is called.
+// arrange orders items so that batch handlers and convoys get long runs of their events, while each key keeps its order. A
+// key's items are adjacent when it is called.
 func arrange(items []*item) {
-	if !slices.ContainsFunc(items, func(it *item) bool { return it.Value.handler.Batch }) ||
-		!slices.ContainsFunc(items, func(it *item) bool { return it.Value.handler != items[0].Value.handler }) {
+	if !slices.ContainsFunc(items, func(it *item) bool { return it.Value.handler.Batch || it.Value.convoyed }) {
 		return
 	}
-	// An item's round is how often the handler has changed among its key's items so far.
-	rounds := make(map[*item]int, len(items))
-	for i := 1; i < len(items); i++ {
-		if it, before := items[i], items[i-1]; it.Key == before.Key {
-			if rounds[it] = rounds[before]; it.Value.handler != before.Value.handler {
-				rounds[it]++
+	for i, it := range items {
+		ev := &it.Value
+		if ev.round = 0; i > 0 && it.Key == items[i-1].Key {
+			before := &items[i-1].Value
+			if ev.round = before.round; ev.handler != before.handler || ev.convoyed {
+				ev.round++
 			}
 		}
 	}
 	slices.SortStableFunc(items, func(a, b *item) int {
-		return cmp.Or(cmp.Compare(rounds[a], rounds[b]), cmp.Compare(a.Value.handler.Type, b.Value.handler.Type))
+		if a.Value.round != b.Value.round || a.Value.handler == b.Value.handler {
+			return a.Value.round - b.Value.round
+		}
+		return cmp.Compare(a.Value.handler.Type, b.Value.handler.Type)
 	})
 }

@@ -9,7 +9,7 @@
 //	assign.go      takes a partition in the database, and says where to read from
 //	fetch.go       reads records into the queue (package schedule), as memory allows
 //	lane.go        takes a batch from the queue, and gives back what is left of it
-//	batch.go       runs the batch's transaction: fence, claim, triage.go, handle.go (calls.go, tx.go), parked.go, commit
+//	batch.go       runs the batch's transaction: fence, claim, triage.go, handle.go (calls.go, convoy.go, tx.go), parked.go, commit
 //	blame.go       decides what a failure (fault.go) means for each event
 //	checkpoint.go  saves the position, and then Kafka's offset
 //
@@ -28,6 +28,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/outbox/outbox/internal/consumer/schedule"
 	"github.com/outbox/outbox/internal/schema"
 	"github.com/outbox/outbox/internal/wait"
 )
@@ -41,6 +42,8 @@ type Handler struct {
 	// Batch lets Call be given more than one event.
 	Batch bool
 	Call  func(ctx context.Context, tx *Tx, events []*Event) error
+
+	habit schedule.Habit // under the session's lock
 }
 
 // Engine is a consumer.
@@ -52,6 +55,9 @@ type Engine struct {
 	session   atomic.Pointer[session]
 	// takesUnicode says that the database can store any text. It is set before the first session.
 	takesUnicode bool
+	// convoys are off with one lane, whose handlers may count on running one at a time, and with a pgx tracer, which would
+	// not see each statement under its handler's context.
+	convoys bool
 
 	mu       sync.Mutex
 	running  bool
@@ -74,6 +80,7 @@ func New(pool *pgxpool.Pool, config Config) (*Engine, error) {
 	}
 	return &Engine{
 		config: config, pool: pool, telemetry: telemetry, problems: &problems{logger: config.Logger}, handlers: map[string]*Handler{},
+		convoys: config.Lanes > 1 && pool.Config().ConnConfig.Tracer == nil,
 	}, nil
 }
 

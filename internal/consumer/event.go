@@ -26,6 +26,10 @@ type Event struct {
 	claim   uuid.UUID
 	handler *Handler // nil for an event that is ignored, or whose type has no handler
 	ignored bool
+	// convoyed lets it share a round trip in its present batch, with the handler's other events of the same round. Rounds
+	// rise along a key's events, and no two convoyed ones of a key have the same.
+	convoyed bool
+	round    int
 
 	partition *partition
 	mark      schedule.Mark // of a fetched event

@@ -28,6 +28,7 @@ const (
 	interrupted // by a shutdown or a rebalance
 	fenced      // the session's memory is out of date
 	duplicated  // a plain INSERT met a claim
+	strayed     // a call did not fit its convoy
 )
 
 // chargeable reports whether an event that fails so, alone, spends an attempt.
@@ -39,6 +40,8 @@ type fault struct {
 	err     error
 	stack   string
 	culprit *Event // nil if unknown
+	// misjudged is the handler whose calls should not have been in a convoy, if that is the cause.
+	misjudged *Handler
 }
 
 // markedError carries a handler's word on its error.

@@ -35,6 +35,8 @@ func (b *batch) handle(ctx context.Context, pooled *pgxpool.Conn) *fault {
 		abandon(ctx, pooled)
 	}
 	if f == nil {
+		waited := calls.tx.waited
+		b.quick, b.unfit = waited > 0 && time.Since(started)-waited < time.Duration(b.handled)*quickCall, calls.unfit
 		b.cutShort(calls.events[b.handled:])
 		return nil
 	}

@@ -72,6 +72,7 @@ func (s *session) take(b *batch) bool {
 		if p := it.Value.partition; p.lastBatch != b {
 			partitions, p.lastBatch = append(partitions, p), b
 		}
+		it.Value.convoyed = s.convoys && it.Value.handler != nil && it.Value.handler.habit.Formed()
 	}
 	for _, p := range partitions {
 		p.lastBatch = nil
@@ -119,6 +120,7 @@ func (s *session) finish(b *batch, f *fault) {
 	var note func()
 	s.mu.Lock()
 	s.anyParked = b.anyParked
+	b.learn(f)
 	if f == nil {
 		s.settle(b)
 	} else {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -27,13 +29,19 @@ var (
 // Tx is the transaction that handlers are given. It remembers what went wrong, whatever the handler does with the error.
 type Tx struct {
 	conn  *pgx.Conn
+	seat  *seat // in a convoy, instead of conn
 	ended atomic.Bool
 
 	queued   pgx.Batch
-	queuedBy []*Event // for each queued statement; nil where a batch handler queued it
+	queuedBy []*Event            // for each queued statement; nil where a batch handler queued it
+	tags     []pgconn.CommandTag // of the statements that were last flushed
 
 	events []*Event // of the call in progress
 	call   *cause.Call
+	done   <-chan struct{} // of the call's context
+	used   bool            // by the call
+	unfit  bool            // for a convoy: the call has done other than one shareable Exec
+	waited time.Duration   // for Exec and for queued statements
 
 	rows    pgx.Rows // the last that Query returned
 	lastErr error    // of the last statement that began in a sound transaction
@@ -42,9 +50,16 @@ type Tx struct {
 
 // Exec is pgx.Tx's.
 func (tx *Tx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	if err := tx.prepare(ctx, sql); err != nil {
+	if err := tx.use(tx.shareable(ctx, args)); err != nil {
 		return pgconn.CommandTag{}, err
 	}
+	if tx.seat != nil {
+		return tx.seat.exec(sql, args)
+	}
+	if err := tx.ready(ctx, sql); err != nil {
+		return pgconn.CommandTag{}, err
+	}
+	defer tx.wait(time.Now())
 	tag, err := tx.conn.Exec(ctx, sql, args...)
 	return tag, tx.note(err)
 }
@@ -81,7 +96,7 @@ func (tx *Tx) Queue(sql string, args ...any) {
 	if tx.ended.Load() {
 		panic(errTxEnded) // there is no other way to say that the statement will never run
 	}
-	if tx.admit(sql) {
+	if tx.use(false) == nil && tx.admit(sql) {
 		tx.queued.Queue(sql, args...)
 		tx.queuedBy = append(tx.queuedBy, tx.soleEvent())
 	}
@@ -117,10 +132,29 @@ func (tx *Tx) admit(sql string) bool {
 	return !ends
 }
 
-func (tx *Tx) prepare(ctx context.Context, sql string) error {
+// use notes a statement of the call in progress. In a convoy, it refuses one that does not fit.
+func (tx *Tx) use(shareable bool) error {
 	if tx.ended.Load() {
 		return errTxEnded
 	}
+	tx.used, tx.unfit = true, tx.used || !shareable
+	if tx.unfit && tx.seat != nil {
+		return errConvoyHalted
+	}
+	return nil
+}
+
+func (tx *Tx) wait(since time.Time) { tx.waited += time.Since(since) }
+
+// prepare is for a statement that no convoy can share.
+func (tx *Tx) prepare(ctx context.Context, sql string) error {
+	if err := tx.use(false); err != nil {
+		return err
+	}
+	return tx.ready(ctx, sql)
+}
+
+func (tx *Tx) ready(ctx context.Context, sql string) error {
 	tx.admit(sql)
 	if tx.rows != nil && !tx.conn.PgConn().IsBusy() {
 		tx.closeRows()
@@ -163,7 +197,8 @@ func (tx *Tx) flush(ctx context.Context) {
 		tx.doom = tx.unsound()
 		return
 	}
-	failedAt, err := send(ctx, tx.conn, &tx.queued)
+	defer tx.wait(time.Now())
+	failedAt, err := tx.send(ctx)
 	if err != nil {
 		tx.doom = &fault{kind: statementKind(err, tx.conn.IsClosed()), err: fmt.Errorf("a queued statement failed: %w", err)}
 		if failedAt >= 0 {
@@ -173,11 +208,12 @@ func (tx *Tx) flush(ctx context.Context) {
 	tx.queued.QueuedQueries, tx.queuedBy = tx.queued.QueuedQueries[:0], tx.queuedBy[:0]
 }
 
-// send runs a batch. With an error it returns the index of the statement that failed, or -1 if that is not known.
-func send(ctx context.Context, conn *pgx.Conn, batch *pgx.Batch) (failedAt int, err error) {
-	results := conn.SendBatch(ctx, batch)
-	for i := range batch.Len() {
-		if _, err := results.Exec(); err != nil {
+// send runs the queued statements. With an error it returns the index of the one that failed, or -1 if that is not known.
+func (tx *Tx) send(ctx context.Context) (failedAt int, err error) {
+	results := tx.conn.SendBatch(ctx, &tx.queued)
+	tx.tags = slices.Grow(tx.tags[:0], tx.queued.Len())[:tx.queued.Len()]
+	for i := range tx.tags {
+		if tx.tags[i], err = results.Exec(); err != nil {
 			_ = results.Close() // repeats err
 			if _, unsent := errors.AsType[pgx.ErrPreprocessingBatch](err); unsent || sqlState(err) == "" {
 				return -1, err
@@ -201,11 +237,14 @@ func (tx *Tx) unsound() *fault {
 // judge returns the fault of the call that has just returned, or nil. What the transaction knows outranks the handler's
 // word: an outage stays one when a handler wraps it in Permanent, or swallows it.
 func (tx *Tx) judge(returned error) *fault {
+	if tx.seat != nil && tx.unfit {
+		return &fault{kind: strayed, err: errStrayed, misjudged: tx.events[0].handler}
+	}
 	tx.closeRows()
 	if tx.doom != nil {
 		return tx.doom
 	}
-	if !tx.sound() {
+	if tx.seat == nil && !tx.sound() {
 		if f := tx.unsound(); f.kind != failed {
 			return f
 		} else if returned == nil {

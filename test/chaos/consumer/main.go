@@ -91,10 +91,12 @@ func apply(ctx context.Context, tx dedupe.Tx, e dedupe.Event[change]) error {
 			return errors.New("poison")
 		}
 	}
-	tx.Queue("insert into effects (origin, aggregate, version, written_at, partition) values ($1, $2, $3, $4, $5)",
-		c.Origin, c.Aggregate, c.Version, c.WrittenAt, e.Partition)
-	if !*emit {
-		return nil
+	const effect = "insert into effects (origin, aggregate, version, written_at, partition) values ($1, $2, $3, $4, $5)"
+	args := []any{c.Origin, c.Aggregate, c.Version, c.WrittenAt, e.Partition}
+	if !*emit { // so the last group's calls share round trips
+		_, err := tx.Exec(ctx, effect, args...)
+		return err
 	}
+	tx.Queue(effect, args...)
 	return outbox.Emit(ctx, tx, outbox.Event{AggregateType: "account", AggregateID: e.AggregateID, Type: "Changed", Payload: c})
 }
