@@ -28,8 +28,8 @@ func backlogFor(s style) workload {
 	switch s {
 	case usualSpring:
 		return workload{events: scaled(20_000)}
-	case plainExec:
-		return workload{events: scaled(200_000)}
+	case queryRow:
+		return workload{events: scaled(80_000)}
 	default:
 		return workload{events: scaled(400_000)}
 	}
@@ -59,11 +59,15 @@ func BenchmarkIdle(b *testing.B) {
 
 func BenchmarkConsumer(b *testing.B) {
 	var turns []turn
-	for _, style := range []style{plainExec, usualSpring, queued, batchedSpring, setBased, setSpring} {
+	for _, style := range []style{plainExec, queryRow, usualSpring, queued, batchedSpring, setBased, setSpring} {
 		s := newSink(b, handler{style: style}, 4)
 		turns = append(turns,
 			consumerRate.turn(string(style), func() float64 { return s.drain(b, backlogFor(style)) }),
 			consumerRSS.turn(string(style), func() float64 { return peakMegabytes(b, s.process.PID()) }))
+		if style == batchedSpring {
+			alone := newSink(b, handler{style: queued}, 4)
+			turns = append(turns, consumerRate.turn(statementsAlone, func() float64 { return alone.bypass(b, backlogFor(queued)) }))
+		}
 	}
 	interleave(turns...)
 }
@@ -71,7 +75,7 @@ func BenchmarkConsumer(b *testing.B) {
 func BenchmarkHotRows(b *testing.B) {
 	ours, peer := newSink(b, handler{style: plainExec}, 4), newSink(b, handler{style: usualSpring}, 4)
 	interleave(
-		hotRowsRate.turn(string(plainExec), func() float64 { return ours.drain(b, workload{events: scaled(60_000), accounts: 10}) }),
+		hotRowsRate.turn(string(plainExec), func() float64 { return ours.drain(b, workload{events: scaled(120_000), accounts: 10}) }),
 		hotRowsRate.turn(string(usualSpring), func() float64 { return peer.drain(b, workload{events: scaled(15_000), accounts: 10}) }))
 }
 

@@ -40,6 +40,7 @@ type style string
 
 const (
 	plainExec     style = "dedupe, Exec"
+	queryRow      style = "dedupe, QueryRow"
 	queued        style = "dedupe, Queue"
 	setBased      style = "dedupe, HandleBatch"
 	usualSpring   style = "usual Spring"
@@ -93,7 +94,7 @@ func (s *sink) dedupeCommand(b *testing.B, h handler) *exec.Cmd {
 	}
 	args := []string{
 		"-brokers", strings.Join(stack.Kafka.Brokers(), ","), "-topic", s.topic.name, "-database", url,
-		"-work", h.work.String(), "-queue=" + strconv.FormatBool(h.style == queued),
+		"-work", h.work.String(), "-queue=" + strconv.FormatBool(h.style == queued), "-query-row=" + strconv.FormatBool(h.style == queryRow),
 	}
 	if h.style == setBased {
 		args = append(args, "-set-effect", fmt.Sprintf(setEffect, "$1", "$2", "$3"))

@@ -22,6 +22,7 @@ var (
 	database  = flag.String("database", "", "the URL of the database of accounts")
 	topic     = flag.String("topic", "", "the topic to read, and the group's name")
 	queue     = flag.Bool("queue", false, "call Queue instead of Exec")
+	queryRow  = flag.Bool("query-row", false, "call QueryRow instead of Exec")
 	setEffect = flag.String("set-effect", "", "use HandleBatch with this statement, which takes arrays of accounts, amounts and counts")
 	work      = flag.Duration("work", 0, "how long the handler sleeps")
 	profile   = flag.String("cpuprofile", "", "write a CPU profile to this file")
@@ -77,6 +78,9 @@ func apply(ctx context.Context, tx dedupe.Tx, e dedupe.Event[deposit]) error {
 	if *queue {
 		tx.Queue(effect, e.Payload.Amount, e.Payload.Account)
 		return nil
+	}
+	if *queryRow {
+		return tx.QueryRow(ctx, effect+" returning balance", e.Payload.Amount, e.Payload.Account).Scan(new(int64))
 	}
 	_, err := tx.Exec(ctx, effect, e.Payload.Amount, e.Payload.Account)
 	return err
