@@ -47,11 +47,11 @@ func (c *crowd) once(odd handler) handler {
 	})
 }
 
-func (r *rig) sendUntil(what string, condition func() bool) {
-	r.await(what, func() bool {
+func (r *rig) sendUntilConvoy(c *crowd) {
+	r.await("a convoy", func() bool {
 		r.send(r.events(200, 4)...)
 		r.awaitEnd()
-		return condition()
+		return c.seen.Load()
 	})
 }
 
@@ -74,7 +74,7 @@ func TestCallsOfOneExecShareRoundTripsAndGetTheirOwnResults(t *testing.T) {
 		}
 		return err
 	}))
-	r.sendUntil("a convoy", c.seen.Load)
+	r.sendUntilConvoy(&c)
 	r.requireOnceInOrder()
 }
 
@@ -106,21 +106,12 @@ func TestAConvoyKeepsAKeysOrderAmongOtherHandlers(t *testing.T) {
 const secondRow = `insert into seconds values (nextval('effects_seq_seq'), $1)`
 
 func TestACallThatDoesMoreIsNeverInterleavedOrCharged(t *testing.T) {
-	for name, second := range map[string]handler{
-		"Exec": func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
-			_, err := tx.Exec(ctx, secondRow, e.AggregateID)
-			return dedupe.Permanent(err)
-		},
-		"Exec, ignoring its error": func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
-			_, _ = tx.Exec(ctx, secondRow, e.AggregateID)
-			return nil
-		},
-		"Queue": func(_ context.Context, tx dedupe.Tx, e stepEvent) error {
-			tx.Queue(secondRow, e.AggregateID)
-			return nil
-		},
-		"QueryRow": func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
-			return tx.QueryRow(ctx, secondRow+" returning seq", e.AggregateID).Scan(new(int64))
+	// Each drops its error, so only the consumer can keep the statement from being lost.
+	for name, second := range map[string]func(ctx context.Context, tx dedupe.Tx, key string){
+		"Exec":  func(ctx context.Context, tx dedupe.Tx, key string) { _, _ = tx.Exec(ctx, secondRow, key) },
+		"Queue": func(_ context.Context, tx dedupe.Tx, key string) { tx.Queue(secondRow, key) },
+		"QueryRow": func(ctx context.Context, tx dedupe.Tx, key string) {
+			_ = tx.QueryRow(ctx, secondRow+" returning seq", key).Scan(new(int64))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -128,53 +119,16 @@ func TestACallThatDoesMoreIsNeverInterleavedOrCharged(t *testing.T) {
 			r.exec(`create table seconds (seq bigint, key text)`)
 			var c crowd
 			r.start(c.once(func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
-				return errors.Join(apply(ctx, tx, e), second(ctx, tx, e))
+				defer second(ctx, tx, e.AggregateID)
+				return apply(ctx, tx, e)
 			}), oneAttempt)
-			r.sendUntil("a convoy", c.seen.Load)
+			r.sendUntilConvoy(&c)
 			r.requireOnceInOrder()
 
 			chosen := c.chosen.Load()
 			require.Equal(t, 1, r.count(`seconds`))
 			assert.Equal(t, 1, r.count(`effects first, effects e, seconds s
 				where first.key = $1 and first.n = $2 and e.xid = first.xid and e.seq >= first.seq and e.seq < s.seq`, chosen.AggregateID, chosen.Payload.N))
-		})
-	}
-}
-
-type tenantKey struct{}
-
-// tenantArgs takes the effect's key from the statement's context.
-type tenantArgs struct{}
-
-func (tenantArgs) RewriteQuery(ctx context.Context, _ *pgx.Conn, sql string, args []any) (string, []any, error) {
-	return sql, append([]any{ctx.Value(tenantKey{})}, args...), nil
-}
-
-func TestAStatementThatAConvoyWouldChangeRunsOutsideIt(t *testing.T) {
-	for name, odd := range map[string]handler{
-		"a rewriter": func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
-			_, err := tx.Exec(context.WithValue(ctx, tenantKey{}, e.AggregateID), insertEffect, tenantArgs{}, e.Payload.N)
-			return err
-		},
-		"a mode": func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
-			_, err := tx.Exec(ctx, insertEffect, pgx.QueryExecModeSimpleProtocol, e.AggregateID, e.Payload.N)
-			return err
-		},
-		"a context of its own": func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
-			ended, cancel := context.WithCancel(ctx)
-			cancel()
-			if err := apply(ended, tx, e); err == nil {
-				return errors.New("it ran under a context that had ended")
-			}
-			return apply(ctx, tx, e)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			var c crowd
-			r.start(c.once(odd), oneAttempt)
-			r.sendUntil("a convoy", c.seen.Load)
-			r.requireOnceInOrder()
 		})
 	}
 }
@@ -204,7 +158,7 @@ func TestAFailureInAConvoyIsItsEventsAlone(t *testing.T) {
 		"panic: boom":      after(func() error { panic("boom") }),
 		"Goexit":           after(func() error { runtime.Goexit(); return nil }),
 		"must not end": func(ctx context.Context, tx dedupe.Tx, _ stepEvent) error {
-			_, err := tx.Exec(ctx, `commit`, pgx.NamedArgs{})
+			_, err := tx.Exec(ctx, `commit`, pgx.NamedArgs{"unused": 1})
 			return err
 		},
 		"ignored its context": after(func() error { <-t.Context().Done(); return nil }),
@@ -213,7 +167,7 @@ func TestAFailureInAConvoyIsItsEventsAlone(t *testing.T) {
 			r := newRig(t)
 			var c crowd
 			r.start(c.once(odd), oneAttempt, func(c *dedupe.Config) { c.HandlerTimeout = 3 * time.Second })
-			r.sendUntil("a convoy", c.seen.Load)
+			r.sendUntilConvoy(&c)
 
 			chosen := c.chosen.Load()
 			r.requireOnceInOrder(chosen.AggregateID)
@@ -241,20 +195,35 @@ func TestAHandlerThatHoldsALockAcrossItsExecGetsThrough(t *testing.T) {
 	r := newRig(t)
 	var c crowd
 	var lock sync.Mutex
-	var halted atomic.Bool
 	r.start(c.watch(func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
 		if c.seen.Load() {
 			lock.Lock()
 			defer lock.Unlock()
 		}
-		err := apply(ctx, tx, e)
-		if errors.Is(err, context.Canceled) {
-			halted.Store(true)
-		}
-		return err
-	}), oneAttempt)
-	r.sendUntil("a convoy that cannot go on", halted.Load)
+		return apply(ctx, tx, e)
+	}), func(c *dedupe.Config) { c.BatchTime, c.HandlerTimeout = time.Hour, time.Hour }) // so no timeout comes to its aid
+	r.sendUntilConvoy(&c)
 	r.requireOnceInOrder()
+}
+
+func TestAQueuedRollbackBehindAPreparedNameLosesNoEarlierEvent(t *testing.T) {
+	r := newRig(t)
+	pool := r.poolWith(func(c *pgxpool.Config) {
+		c.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+			_, err := conn.Prepare(ctx, "undo", "rollback")
+			return err
+		}
+	})
+	r.send(r.events(20, 1)...)
+	r.consumerOn(pool, oneAttempt).handle(func(ctx context.Context, tx dedupe.Tx, e stepEvent) error {
+		if e.AggregateID == "k19" {
+			tx.Queue("undo")
+			return nil
+		}
+		return applyQueued(ctx, tx, e)
+	}).run()
+	r.requireOnceInOrder("k19")
+	assert.Equal(t, []string{"k19 dead failed 1"}, r.parked())
 }
 
 func TestSomeHandlersNeverRunInConvoys(t *testing.T) {
@@ -263,9 +232,10 @@ func TestSomeHandlersNeverRunInConvoys(t *testing.T) {
 		pool func(*pgxpool.Config)
 		work time.Duration
 	}{
-		"with one lane": {pool: func(c *pgxpool.Config) { c.MaxConns = 2 }},
-		"with a tracer": {pool: func(c *pgxpool.Config) { c.ConnConfig.Tracer = &tracelog.TraceLog{Logger: silent} }},
-		"slow ones":     {pool: func(*pgxpool.Config) {}, work: time.Millisecond},
+		"with one lane":            {pool: func(c *pgxpool.Config) { c.MaxConns = 2 }},
+		"with a tracer":            {pool: func(c *pgxpool.Config) { c.ConnConfig.Tracer = &tracelog.TraceLog{Logger: silent} }},
+		"with the simple protocol": {pool: func(c *pgxpool.Config) { c.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol }},
+		"slow ones":                {pool: func(*pgxpool.Config) {}, work: time.Millisecond},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

@@ -76,7 +76,7 @@ func (c *Consumer) register(given bool, h consumer.Handler) {
 func decoderOf[T any](c *Consumer) func(ev *consumer.Event, payload *T) error {
 	unmarshal := c.engine().Unmarshal()
 	if unmarshal == nil {
-		unmarshal = gojson.Unmarshal // gives the results of encoding/json in a ninth of its time
+		unmarshal = gojson.Unmarshal // encoding/json takes nine times as long
 	}
 	payloadType := reflect.TypeFor[T]()
 	return func(ev *consumer.Event, payload *T) error {

@@ -60,9 +60,8 @@ type batch struct {
 	handled   int
 	roundTrip time.Duration // that the claim took
 	work      time.Duration // that handlers and their statements took, beyond one round trip
-	quick     bool          // the handlers waited for the database, and took little time of their own
-	unfit     []*Handler    // for a convoy, by what their calls did
 	abandoned bool          // to a handler that would not return
+	lessons
 }
 
 // fence has the arguments of dedupe.fence.

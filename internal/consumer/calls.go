@@ -16,7 +16,7 @@ type calls struct {
 	tx        *Tx
 	telemetry *telemetry
 	events    []*Event
-	unfit     []*Handler // whose calls did not all fit a convoy
+	lessons
 
 	// Another goroutine reads these, if a handler does not return.
 	returned atomic.Int64          // how many of events have been handled
@@ -33,7 +33,7 @@ func (c *calls) run(ctx context.Context, until time.Time) (f *fault) {
 	}()
 	c.tx.done = ctx.Done()
 	for rest := c.events; len(rest) > 0; {
-		n := companions(rest)
+		n := c.companions(rest)
 		if n > 1 && rest[0].convoyed {
 			n, f = c.callInConvoy(ctx, rest[:n], until)
 		} else {
@@ -53,10 +53,10 @@ func (c *calls) run(ctx context.Context, until time.Time) (f *fault) {
 }
 
 // companions returns how many of the first events go to one call of a batch handler, or into one convoy.
-func companions(events []*Event) int {
+func (c *calls) companions(events []*Event) int {
 	first, n := events[0], 1
 	for n < len(events) && events[n].handler == first.handler &&
-		(first.handler.Batch || first.convoyed && events[n].round == first.round && n < convoySize) {
+		(first.handler.Batch || first.convoyed && c.misjudged == nil && events[n].round == first.round && n < convoySize) {
 		n++
 	}
 	return n

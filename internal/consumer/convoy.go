@@ -21,6 +21,8 @@ const (
 	// quickCall is the most time of its own, on average, that a call in a convoy takes. A slower one has little to gain, and
 	// probably calls another system.
 	quickCall = 250 * time.Microsecond
+	// convoyPatience is how long calls wait for the next one's Exec. It may want something that they hold, such as a mutex.
+	convoyPatience = 50 * time.Millisecond
 )
 
 var (
@@ -28,11 +30,19 @@ var (
 	errConvoyHalted = fmt.Errorf("dedupe: the batch is being rolled back, and this event will run again: %w", context.Canceled)
 )
 
+// pause is why a convoy has stopped waiting for a call.
+type pause uint8
+
+const (
+	ended pause = iota
+	asking
+	stalled
+)
+
 // seat is a call's place in a convoy. Its Tx has no connection.
 type seat struct {
-	tx Tx
-	// paused gets true when the call has given its statement, and false when it has ended.
-	paused   chan bool
+	tx       Tx
+	paused   chan pause
 	answered chan pgconn.CommandTag // closed instead if the convoy halts
 
 	sql   string
@@ -40,14 +50,20 @@ type seat struct {
 	fault *fault
 }
 
+// allowsConvoys is false with one lane, whose handlers may count on running one at a time; with a tracer, which would not
+// see each statement under its handler's context; and with the simple protocol, where an Exec may have several results.
+func allowsConvoys(lanes int, config *pgx.ConnConfig) bool {
+	return lanes > 1 && config.Tracer == nil && config.DefaultQueryExecMode != pgx.QueryExecModeSimpleProtocol
+}
+
 // shareable reports whether a statement runs the same in a pgx.Batch, under the batch's context, as in Exec.
 func (tx *Tx) shareable(ctx context.Context, args []any) bool {
-	if len(args) == 0 || ctx.Done() != tx.done { // with no arguments it may be several statements
+	if len(args) == 0 || ctx.Done() != tx.done { // with no arguments, Exec uses the simple protocol
 		return false
 	}
-	switch args[0].(type) {
+	switch first := args[0].(type) {
 	case pgx.NamedArgs:
-		return len(args) == 1
+		return len(first) > 0 && len(args) == 1
 	case pgx.QueryExecMode, pgx.QueryRewriter:
 		return false
 	}
@@ -56,7 +72,7 @@ func (tx *Tx) shareable(ctx context.Context, args []any) bool {
 
 func (s *seat) exec(sql string, args []any) (pgconn.CommandTag, error) {
 	s.sql, s.args = sql, args
-	s.paused <- true
+	s.paused <- asking
 	tag, answered := <-s.answered
 	if !answered {
 		return tag, errConvoyHalted
@@ -64,52 +80,71 @@ func (s *seat) exec(sql string, args []any) (pgconn.CommandTag, error) {
 	return tag, nil
 }
 
-// callInConvoy returns how many of events it has handled, which is fewer than all if the time came.
+// callInConvoy returns how many of events it has handled, which is fewer than all if the time came or a call stalled.
 func (c *calls) callInConvoy(ctx context.Context, events []*Event, until time.Time) (int, *fault) {
-	// A convoy needs its own queue, so that results and seats match.
+	// The queue must hold the convoy's statements alone, so that results and seats match.
 	if c.tx.flush(ctx); c.tx.doom != nil {
 		return 0, c.tx.doom
 	}
 	ctx, halt := context.WithCancel(ctx)
-	seats := make([]seat, len(events))
-	var waiting []*seat
+	seats := make([]seat, 0, len(events))
 	var running sync.WaitGroup
 	defer func() {
 		halt()
 		for i := range seats {
-			if answered := seats[i].answered; answered != nil {
-				close(answered)
-			}
+			close(seats[i].answered)
 		}
 		running.Wait() // or an event could run beside its next attempt
 	}()
 
-	begun := 0
-	for ; begun < len(events) && (begun == 0 || time.Until(until) > 0); begun++ {
-		s := &seats[begun]
-		s.tx.seat, s.tx.events, s.tx.done = s, events[begun:begun+1], ctx.Done()
-		s.paused, s.answered = make(chan bool, 2), make(chan pgconn.CommandTag, 1)
+	var waiting []*seat
+	patience := time.NewTimer(convoyPatience)
+	defer patience.Stop()
+	for i := range events {
+		seats = append(seats, seat{paused: make(chan pause, 2), answered: make(chan pgconn.CommandTag, 1)})
+		s := &seats[i]
+		s.tx.seat, s.tx.events, s.tx.done = s, events[i:i+1], ctx.Done()
 		running.Go(func() { c.ride(ctx, s) })
-		if asks, f := c.await(ctx, s); f != nil {
+
+		patience.Reset(convoyPatience)
+		state, f := c.await(ctx, s, patience.C)
+		if state == stalled {
+			if f := c.serve(ctx, waiting); f != nil {
+				return 0, f
+			}
+			waiting = nil
+			state, f = c.await(ctx, s, nil)
+		}
+		if f != nil {
 			return 0, f
-		} else if asks {
+		}
+		if state == asking {
 			waiting = append(waiting, s)
-			c.tx.events = s.tx.events
-			c.tx.Queue(s.sql, s.args...)
+		}
+		if c.misjudged != nil || time.Until(until) <= 0 {
+			break
 		}
 	}
+	return len(seats), c.serve(ctx, waiting)
+}
 
+// serve sends the statements of the waiting calls, and lets each call end in turn.
+func (c *calls) serve(ctx context.Context, waiting []*seat) *fault {
+	for _, s := range waiting {
+		c.tx.events = s.tx.events
+		c.tx.Queue(s.sql, s.args...)
+	}
 	c.current.Store(nil)
 	if c.tx.flush(ctx); c.tx.doom != nil {
-		return 0, c.tx.doom
+		return c.tx.doom
 	}
 	for i, s := range waiting {
 		s.answered <- c.tx.tags[i]
-		if _, f := c.await(ctx, s); f != nil {
-			return 0, f
+		if _, f := c.await(ctx, s, nil); f != nil {
+			return f
 		}
 	}
-	return begun, nil
+	return nil
 }
 
 func (c *calls) ride(ctx context.Context, s *seat) {
@@ -117,34 +152,42 @@ func (c *calls) ride(ctx context.Context, s *seat) {
 	defer func() {
 		s.tx.ended.Store(true)
 		s.fault = f
-		s.paused <- false
+		s.paused <- ended
 	}()
 	f = c.call(ctx, &s.tx)
 }
 
-// await waits until a call asks for its statement to be run, or ends.
-func (c *calls) await(ctx context.Context, s *seat) (asks bool, f *fault) {
+// await waits until a call pauses, and notes when its handler should not have been in a convoy.
+func (c *calls) await(ctx context.Context, s *seat, patience <-chan time.Time) (state pause, f *fault) {
 	ev := s.tx.events[0]
 	c.current.Store(ev)
 	select {
-	case asks := <-s.paused:
-		if asks {
-			return true, nil
+	case state = <-s.paused:
+		if state == ended {
+			f = s.fault
 		}
-		return false, s.fault
+	case <-patience:
+		state = stalled
 	case <-ctx.Done():
-		f := &fault{kind: failed, err: ctx.Err(), culprit: ev}
-		if errors.Is(f.err, context.DeadlineExceeded) {
-			f.misjudged = ev.handler // it may want a lock that an earlier call holds across its Exec
-		}
-		return false, f
+		f = &fault{kind: failed, err: ctx.Err(), culprit: ev}
 	}
+	if state == stalled || f != nil && (f.kind == strayed || errors.Is(f.err, context.DeadlineExceeded)) {
+		c.misjudged = ev.handler
+	}
+	return state, f
+}
+
+// lessons are what a batch's calls have shown of their handlers.
+type lessons struct {
+	quick     bool       // they waited for the database, and took little time of their own
+	unfit     []*Handler // whose calls did not all fit a convoy
+	misjudged *Handler   // whose call strayed or stalled in one
 }
 
 // learn updates the habits of a batch's handlers. It needs the session's lock.
 func (b *batch) learn(f *fault) {
-	if f != nil && f.misjudged != nil {
-		f.misjudged.habit.Lost()
+	if b.misjudged != nil {
+		b.misjudged.habit.Lost()
 	}
 	for _, s := range b.steps {
 		if s.outcome != Applied {

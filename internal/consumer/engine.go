@@ -55,9 +55,7 @@ type Engine struct {
 	session   atomic.Pointer[session]
 	// takesUnicode says that the database can store any text. It is set before the first session.
 	takesUnicode bool
-	// convoys are off with one lane, whose handlers may count on running one at a time, and with a pgx tracer, which would
-	// not see each statement under its handler's context.
-	convoys bool
+	convoys      bool
 
 	mu       sync.Mutex
 	running  bool
@@ -80,7 +78,7 @@ func New(pool *pgxpool.Pool, config Config) (*Engine, error) {
 	}
 	return &Engine{
 		config: config, pool: pool, telemetry: telemetry, problems: &problems{logger: config.Logger}, handlers: map[string]*Handler{},
-		convoys: config.Lanes > 1 && pool.Config().ConnConfig.Tracer == nil,
+		convoys: allowsConvoys(config.Lanes, pool.Config().ConnConfig),
 	}, nil
 }
 

@@ -40,8 +40,6 @@ type fault struct {
 	err     error
 	stack   string
 	culprit *Event // nil if unknown
-	// misjudged is the handler whose calls should not have been in a convoy, if that is the cause.
-	misjudged *Handler
 }
 
 // markedError carries a handler's word on its error.

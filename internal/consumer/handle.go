@@ -33,10 +33,11 @@ func (b *batch) handle(ctx context.Context, pooled *pgxpool.Conn) *fault {
 	b.work, b.handled = max(0, time.Since(started)-b.roundTrip), int(calls.returned.Load())
 	if b.abandoned = abandoned; abandoned {
 		abandon(ctx, pooled)
+	} else {
+		b.lessons = calls.lessons
+		b.quick = calls.tx.waited > 0 && time.Since(started)-calls.tx.waited < time.Duration(b.handled)*quickCall
 	}
 	if f == nil {
-		waited := calls.tx.waited
-		b.quick, b.unfit = waited > 0 && time.Since(started)-waited < time.Duration(b.handled)*quickCall, calls.unfit
 		b.cutShort(calls.events[b.handled:])
 		return nil
 	}

@@ -40,7 +40,7 @@ type Tx struct {
 	call   *cause.Call
 	done   <-chan struct{} // of the call's context
 	used   bool            // by the call
-	unfit  bool            // for a convoy: the call has done other than one shareable Exec
+	unfit  bool            // for a convoy: the call has done more, or other, than one shareable Exec
 	waited time.Duration   // for Exec and for queued statements
 
 	rows    pgx.Rows // the last that Query returned
@@ -204,6 +204,8 @@ func (tx *Tx) flush(ctx context.Context) {
 		if failedAt >= 0 {
 			tx.doom.culprit = tx.queuedBy[failedAt]
 		}
+	} else if !tx.sound() {
+		tx.doom = &fault{kind: failed, err: errEndsTransaction}
 	}
 	tx.queued.QueuedQueries, tx.queuedBy = tx.queued.QueuedQueries[:0], tx.queuedBy[:0]
 }
@@ -238,7 +240,7 @@ func (tx *Tx) unsound() *fault {
 // word: an outage stays one when a handler wraps it in Permanent, or swallows it.
 func (tx *Tx) judge(returned error) *fault {
 	if tx.seat != nil && tx.unfit {
-		return &fault{kind: strayed, err: errStrayed, misjudged: tx.events[0].handler}
+		return &fault{kind: strayed, err: errStrayed}
 	}
 	tx.closeRows()
 	if tx.doom != nil {

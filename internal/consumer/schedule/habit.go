@@ -6,17 +6,23 @@ type Habit struct {
 	losses int
 }
 
-// Formed reports whether the run is long enough. Each loss asks for eight times as much, so a handler that now and then
-// does not fit spoils only a few batches in its life.
-func (h *Habit) Formed() bool { return h.run >= 1000<<(3*h.losses) }
+// needed is eight times as much after each loss, so a handler that often does not fit spoils only a few batches.
+func (h *Habit) needed() int64 { return 1000 << (3 * h.losses) }
 
-// Kept records a call that fitted.
-func (h *Habit) Kept() { h.run++ }
+// Formed reports whether the run is long enough.
+func (h *Habit) Formed() bool { return h.run >= h.needed() }
+
+// Kept records a call that fitted. A run that has gone on far past its need shows the losses to have been chance.
+func (h *Habit) Kept() {
+	if h.run++; h.run >= 8*h.needed() {
+		h.losses = 0
+	}
+}
 
 // Broken starts the run again.
 func (h *Habit) Broken() { h.run = 0 }
 
-// Lost records that relying on the habit spoiled a batch. Batches that ran at the same time count as one.
+// Lost records that relying on the habit went wrong. Batches that ran at the same time count as one.
 func (h *Habit) Lost() {
 	if h.Formed() {
 		h.losses++

@@ -24,3 +24,16 @@ func TestAHabitTakesLongerToFormAfterEachLoss(t *testing.T) {
 	h.Lost()
 	assert.Equal(t, 64_000, callsToForm(&h))
 }
+
+func TestALongRunForgivesLosses(t *testing.T) {
+	for run, want := range map[int]int{63_999: 8000, 64_000: 1000} {
+		var h Habit
+		callsToForm(&h)
+		h.Lost()
+		for range run {
+			h.Kept()
+		}
+		h.Broken()
+		assert.Equal(t, want, callsToForm(&h))
+	}
+}
