@@ -41,6 +41,8 @@ type run struct {
 	seed  uint64
 	relay spec.Relay
 	rate  int // events per second
+	// execs has the last group call Exec instead of Queue. A saturated machine cannot do that at the full load.
+	execs bool
 	// choose picks from the shuffled faults. Nil takes all.
 	choose func([]fault) []fault
 	// binaries replace the product's.

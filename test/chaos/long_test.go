@@ -48,7 +48,7 @@ func TestSeeds(t *testing.T) {
 		}
 		results := &full
 		if isLight(seed) {
-			r.rate, results = r.rate/3, &light
+			r.rate, r.execs, results = r.rate/3, true, &light
 		}
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			result := r.mustHold(t)

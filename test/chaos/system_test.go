@@ -38,6 +38,7 @@ type database struct {
 type system struct {
 	t     *testing.T
 	relay spec.Relay
+	execs bool
 	dir   string // of files and logs
 	ctl   string // the binary
 	// raises counts the bytes by which faults have raised the size limit.
@@ -59,7 +60,7 @@ type system struct {
 type binaries struct{ ctl, consumer string }
 
 func startSystem(t *testing.T, r run, dir string) *system {
-	s := &system{t: t, relay: r.relay, dir: dir, ctl: r.binaries.ctl}
+	s := &system{t: t, relay: r.relay, execs: r.execs, dir: dir, ctl: r.binaries.ctl}
 	s.startJVMs(r)
 	s.source, s.ledger, s.report = s.newDatabase("source"), s.newDatabase("ledger"), s.newDatabase("report")
 	require.NoError(t, s.attachStandby(t.Context()))
@@ -196,7 +197,8 @@ func (s *system) newConsumers(binary string, number int) []*program {
 	of := func(db, upstream *database) *program {
 		return s.newProgram(fmt.Sprint(db.name, "-consumer", number), binary,
 			"-brokers", strings.Join(s.kafka.Brokers(), ","), "-proxies", strings.Join(proxies, ","),
-			"-database", db.url, "-group", db.name, "-topic", upstream.name, fmt.Sprint("-emit=", db == s.ledger))
+			"-database", db.url, "-group", db.name, "-topic", upstream.name, fmt.Sprint("-emit=", db == s.ledger),
+			fmt.Sprint("-exec=", db == s.report && s.execs))
 	}
 	return []*program{of(s.ledger, s.source), of(s.report, s.ledger)}
 }

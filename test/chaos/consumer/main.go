@@ -29,6 +29,7 @@ var (
 	group    = flag.String("group", "", "the group's name")
 	topic    = flag.String("topic", "", "the topic to read")
 	emit     = flag.Bool("emit", false, "pass each event on to the next group")
+	exec     = flag.Bool("exec", false, "run one Exec for each event, and emit nothing")
 )
 
 // change is the payload of both groups' events.
@@ -93,10 +94,13 @@ func apply(ctx context.Context, tx dedupe.Tx, e dedupe.Event[change]) error {
 	}
 	const effect = "insert into effects (origin, aggregate, version, written_at, partition) values ($1, $2, $3, $4, $5)"
 	args := []any{c.Origin, c.Aggregate, c.Version, c.WrittenAt, e.Partition}
-	if !*emit { // so the last group's calls share round trips
+	if *exec {
 		_, err := tx.Exec(ctx, effect, args...)
 		return err
 	}
 	tx.Queue(effect, args...)
+	if !*emit {
+		return nil
+	}
 	return outbox.Emit(ctx, tx, outbox.Event{AggregateType: "account", AggregateID: e.AggregateID, Type: "Changed", Payload: c})
 }
