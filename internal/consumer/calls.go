@@ -121,6 +121,10 @@ func arrange(items []*item) {
 	if !slices.ContainsFunc(items, func(it *item) bool { return it.Value.handler.Batch || it.Value.convoyed }) {
 		return
 	}
+	first := items[0].Value.handler
+	if first.Batch && !slices.ContainsFunc(items, func(it *item) bool { return it.Value.handler != first }) {
+		return // they are one run already
+	}
 	for i, it := range items {
 		ev := &it.Value
 		if ev.round = 0; i > 0 && it.Key == items[i-1].Key {
