@@ -72,11 +72,14 @@ func (c *Consumer) register(given bool, h consumer.Handler) {
 	}
 }
 
+// unmarshalJSON is the default decoder. encoding/json takes nine times as long.
+func unmarshalJSON(payload []byte, into any) error { return gojson.Unmarshal(payload, into) }
+
 // decoderOf copies raw payloads, so that a handler that changes or keeps one harms no retry and no dead letter.
 func decoderOf[T any](c *Consumer) func(ev *consumer.Event, payload *T) error {
 	unmarshal := c.engine().Unmarshal()
 	if unmarshal == nil {
-		unmarshal = gojson.Unmarshal // encoding/json takes nine times as long
+		unmarshal = unmarshalJSON
 	}
 	payloadType := reflect.TypeFor[T]()
 	return func(ev *consumer.Event, payload *T) error {

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	gojson "github.com/goccy/go-json"
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -71,7 +70,7 @@ func FuzzPayloadsDecodeAsWithEncodingJSON(f *testing.F) {
 
 func decodesAsWithEncodingJSON(t require.TestingT, into reflect.Type, payload []byte) {
 	want, got, lent := reflect.New(into).Interface(), reflect.New(into).Interface(), bytes.Clone(payload)
-	err := gojson.Unmarshal(lent, got)
+	err := unmarshalJSON(lent, got)
 	require.Equal(t, payload, lent, "a retry and a dead letter need the payload as it was")
 	if refusal := json.Unmarshal(payload, want); refusal != nil {
 		require.Error(t, err, "encoding/json says: %v", refusal)
@@ -79,7 +78,7 @@ func decodesAsWithEncodingJSON(t require.TestingT, into reflect.Type, payload []
 	}
 	require.NoError(t, err)
 	// The decoder reuses its buffers.
-	require.NoError(t, gojson.Unmarshal(fmt.Appendf(nil, `"%*s"`, len(payload), ""), new(string)))
+	require.NoError(t, unmarshalJSON(fmt.Appendf(nil, `"%*s"`, len(payload), ""), new(string)))
 	require.Equal(t, want, got)
 }
 
